@@ -62,9 +62,7 @@ pub(crate) fn database_flag(text: &str) -> Result<DatabaseUrl, CommandError> {
 pub(crate) fn caller_name(text: &str) -> Result<String, &'static str> {
     match text {
         "" => Err("it is empty"),
-        "local" | "front" | "console" | "anonymous" => Ok(text.to_owned()),
-        _ if text.starts_with("key:") || text.contains('#') => Ok(text.to_owned()),
-        _ => Ok(format!("key:{text}")),
+        _ => Ok(duta_engine::caller_name(text)),
     }
 }
 

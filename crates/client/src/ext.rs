@@ -9,6 +9,7 @@ use duta_net::{Connector, Egress};
 use duta_oauth::TokenSource;
 use duta_trust::audit::OutboundAuditor;
 use duta_types::{AgentCard, Trace};
+use http::HeaderMap;
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -50,6 +51,9 @@ pub trait ClientBuilderExt: Sized {
     /// Signs in with these OAuth tokens.
     fn tokens(self, tokens: Arc<TokenSource>) -> Self;
 
+    /// Sends these `headers` and any `tokens`, in place of all headers and tokens so far.
+    fn signed_in_by(self, headers: &HeaderMap, tokens: Option<Arc<TokenSource>>) -> Self;
+
     /// Calls `listener` with each OAuth token, so that it can be redacted where an agent repeats it.
     fn on_token(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self;
 
@@ -88,10 +92,15 @@ impl ClientBuilderExt for ClientBuilder {
         self
     }
 
-    fn on_token(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        if let Some(tokens) = &self.credentials.tokens {
-            tokens.on_issue(listener);
-        }
+    fn signed_in_by(mut self, headers: &HeaderMap, tokens: Option<Arc<TokenSource>>) -> Self {
+        (self.credentials.headers, self.credentials.tokens) = (Vec::new(), tokens);
+        headers.iter().fold(self, |own, (name, value)| {
+            own.header(name.as_str(), String::from_utf8_lossy(value.as_bytes()))
+        })
+    }
+
+    fn on_token(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.credentials.tokens = self.credentials.tokens.map(|it| it.observed_by(listener));
         self
     }
 

@@ -69,16 +69,18 @@ pub use duta_skills::publish::{Access, PublishError, Publisher, SkillSettings, S
 pub use duta_skills::redaction::redact;
 #[cfg(feature = "server")]
 pub use duta_skills::{LinkError, Skill, Skills, SourceError, SourceLimits};
+#[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
+pub use duta_sources::CallerCredential;
 #[cfg(feature = "exec")]
 pub use duta_sources::Exec;
 #[cfg(feature = "mcp")]
 pub use duta_sources::Mcp;
 #[cfg(feature = "openapi")]
 pub use duta_sources::OpenApi;
-#[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
-pub use duta_sources::SourceOAuth;
 #[cfg(feature = "upstream")]
 pub use duta_sources::Upstream;
+#[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
+pub use duta_sources::{ClientCredential, SourceOAuth};
 #[cfg(feature = "server")]
 pub use duta_store::OpenError;
 #[cfg(feature = "postgres")]

@@ -19,6 +19,15 @@ const CONSOLE: &str = "console";
 /// The name of every caller who has not signed in.
 pub const ANONYMOUS: &str = "anonymous";
 
+/// The name of the caller that an operator means by `text`. A bare name is that of an API key.
+pub fn caller_name(text: &str) -> String {
+    match text {
+        LOCAL | FRONT | CONSOLE | ANONYMOUS => text.to_owned(),
+        _ if text.starts_with("key:") || text.contains('#') => text.to_owned(),
+        _ => format!("key:{text}"),
+    }
+}
+
 /// The stored name of a task's owner.
 ///
 /// An anonymous owner's name holds its address. The address is for counting only, and gives no

@@ -36,7 +36,7 @@ pub use agent::{
 };
 pub use audit::{AuditPage, RefusedCall};
 pub use call::{AgentCall, SavedCall};
-pub use caller::{ANONYMOUS, Caller, Owner};
+pub use caller::{ANONYMOUS, Caller, Owner, caller_name};
 pub use documents::DocumentStore;
 pub use id::{CONTEXT_ALIAS_PREFIX, TaskId, new_context_id, state_key};
 pub use lifecycle::{

@@ -1,7 +1,7 @@
 //! The token in use, and the way to the next one.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use duta_net::{Connector, Request, Response};
@@ -24,9 +24,9 @@ pub trait TokenGrant: fmt::Debug + Send + Sync + 'static {
 
 /// Supplies tokens. Calls that find the token expired share one request to the issuer.
 pub struct TokenSource {
-    grant: Box<dyn TokenGrant>,
-    current: Mutex<Option<IssuedToken>>,
-    listener: OnceLock<TokenListener>,
+    grant: Arc<dyn TokenGrant>,
+    current: Arc<Mutex<Option<IssuedToken>>>,
+    listener: Option<TokenListener>,
 }
 
 type TokenListener = Box<dyn Fn(&str) + Send + Sync>;
@@ -34,17 +34,14 @@ type TokenListener = Box<dyn Fn(&str) + Send + Sync>;
 impl TokenSource {
     /// Tokens from `grant`, which is not asked until one is needed.
     pub fn new(grant: impl TokenGrant) -> Arc<Self> {
-        Arc::new(Self {
-            grant: Box::new(grant),
-            current: Mutex::default(),
-            listener: OnceLock::new(),
-        })
+        Arc::new(Self { grant: Arc::new(grant), current: Arc::default(), listener: None })
     }
 
-    /// Calls `listener` with each new token before it is used, so that the token can be redacted.
-    /// Only the first listener is kept.
-    pub fn on_issue(&self, listener: impl Fn(&str) + Send + Sync + 'static) {
-        self.listener.get_or_init(|| Box::new(listener));
+    /// A source of the very same tokens, which shows each to `listener` before it is used, so that
+    /// it can be redacted.
+    pub fn observed_by(&self, listener: impl Fn(&str) + Send + Sync + 'static) -> Arc<Self> {
+        let (grant, current) = (Arc::clone(&self.grant), Arc::clone(&self.current));
+        Arc::new(Self { grant, current, listener: Some(Box::new(listener)) })
     }
 
     /// An `Authorization` header, other than the one that was just `refused`.
@@ -54,14 +51,12 @@ impl TokenSource {
         refused: Option<&HeaderValue>,
     ) -> Result<HeaderValue, OAuthError> {
         let mut current = self.current.lock().await;
-        match current.take().filter(|token| token.is_usable(refused)) {
-            Some(token) => current.insert(token).header(),
-            None => {
-                let token = self.grant.fetch(connector, refused).await?;
-                self.listener.get().inspect(|listener| listener(token.access.expose()));
-                current.insert(token).header()
-            }
-        }
+        let token = match current.take().filter(|token| token.is_usable(refused)) {
+            Some(token) => token,
+            None => self.grant.fetch(connector, refused).await?,
+        };
+        self.listener.iter().for_each(|listener| listener(token.access.expose()));
+        current.insert(token).header()
     }
 
     /// Calls `send` with `request` and a token, and once more with a new token if that is refused.

@@ -21,6 +21,8 @@ pub struct Api {
     pub has_credentials: bool,
     /// The configured values that its document declares to be API keys.
     pub keys: Secrets,
+    /// The headers that its document declares to be API keys.
+    pub key_headers: Vec<http::HeaderName>,
     /// The operations that can be called. There is at least one, and their ids are distinct.
     pub operations: Vec<ApiOperation>,
     /// The operations that cannot be called.

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use duta_engine::ext::*;
-use duta_engine::{Agent, AnyAgent, Engine, StartContext, TaskLimits, WebhookClient};
+use duta_engine::{Agent, AnyAgent, Engine, TaskLimits, WebhookClient};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_server::{
     AdminAccess, AdminSettings, Auth, Extension, RequestLimits, ServerState, Service, ServiceExt,
@@ -268,12 +268,7 @@ impl Server {
             .map_err(|error| ServerError::Outbound(error.to_string()))?;
         let (store, keys) = self.storage.open(&directory).await?;
         for (name, agent) in &self.agents {
-            let context = StartContext {
-                store: Arc::clone(&store),
-                agent: Arc::clone(name),
-                public_url: state.stated_url().map(str::to_owned),
-                is_audited: self.task_limits.has_audit_trail(),
-            };
+            let context = state.start_context(name, &store, self.task_limits.has_audit_trail());
             context.run_hooks(&agent.profile()).await.map_err(ServerError::Agent)?;
         }
         state.open(connector.clone()).await;

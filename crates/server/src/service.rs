@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use axum::extract::ConnectInfo;
-use duta_engine::Engine;
+use duta_engine::{Engine, StartContext};
 use duta_trust::http_signature::RequestTarget;
 use duta_trust::{KeyringSource, endpoint_proof};
 use duta_types::{Error, ErrorKind, Response, SendMessageRequest, Timestamp};
@@ -48,6 +48,12 @@ impl Service {
     /// The engine that runs the tasks.
     pub fn engine(&self) -> &Engine {
         &self.0.engine
+    }
+
+    /// Where the agent of this `name` is served.
+    pub fn start_context(&self, name: &str) -> StartContext {
+        let ServiceInner { state, engine, .. } = &*self.0;
+        state.start_context(name, engine.store(), engine.has_audit_trail())
     }
 
     /// The agents and settings that are served.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use axum::extract::OriginalUri;
 use duta_engine::ext::*;
-use duta_engine::{AnyAgent, Caller, Profile};
+use duta_engine::{AnyAgent, Caller, Profile, StartContext, Store};
 use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
@@ -133,6 +133,17 @@ impl ServerState {
         Self { own_url, ..self }
     }
 
+    /// Where the agent of this `name` is served, once the server has `store`.
+    pub fn start_context(
+        &self,
+        name: &str,
+        store: &Arc<dyn Store>,
+        is_audited: bool,
+    ) -> StartContext {
+        let public_url = self.stated_url().map(str::to_owned);
+        StartContext { store: Arc::clone(store), agent: name.into(), public_url, is_audited }
+    }
+
     /// Starts to fetch the issuers' keys, and waits a little for them.
     pub async fn open(&self, connector: Connector) {
         self.authenticator.start(connector).await;
@@ -222,7 +233,7 @@ impl ServerState {
     }
 
     /// The URL of `/`, if it is known without asking a request.
-    pub fn stated_url(&self) -> Option<&str> {
+    pub(crate) fn stated_url(&self) -> Option<&str> {
         self.public_url.as_deref().or(self.own_url.as_deref())
     }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use duta_engine::Turn;
+use duta_types::Json;
 use serde_json::{Value, json};
 
 use crate::definition::SkillOrigin;
@@ -25,6 +26,9 @@ pub struct CallContext {
     pub pages: u32,
     /// The agent's skills. A result may suggest only these.
     pub published: Arc<SkillIndex>,
+    /// For a call that may have to wait for a credential: the memo with which any later message to
+    /// its task makes this same call.
+    pub deferred: Option<Json>,
 }
 
 /// How a skill is called, which its settings may have changed from what its source said.

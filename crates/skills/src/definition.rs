@@ -20,6 +20,7 @@ use crate::key_value::examples;
 use crate::question::QuestionHandler;
 use crate::schema::{Schema, sample};
 use crate::shaping::{PresetFields, ResultFilter};
+use crate::source::CallerCheck;
 
 /// The parts of a [`Skill`](crate::Skill). Users of the `duta` crate see only that wrapper.
 #[derive(Clone)]
@@ -40,6 +41,8 @@ pub struct SkillDefinition {
     pub job_canceler: Option<Arc<dyn JobCanceler>>,
     /// Hides the secrets of the skill's source in all that a call shows or stores.
     pub redactor: Option<Arc<Redactor>>,
+    /// Set for a skill whose callers each have a credential of their own.
+    pub caller_check: Option<Arc<dyn CallerCheck>>,
     /// Set for a skill that the results of its source may suggest a call of.
     pub origin: Option<SkillOrigin>,
     /// The fields of its input that the operator sets.
@@ -132,6 +135,7 @@ impl SkillDefinition {
             question_handler: None,
             job_canceler: None,
             redactor: None,
+            caller_check: None,
             origin: None,
             presets: None,
             renamed_fields: Vec::new(),

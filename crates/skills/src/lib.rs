@@ -45,6 +45,7 @@ pub use shaping::{
 };
 pub use skill::Skill;
 pub use source::{
-    LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError, SourceLimits,
+    CallerCheck, CredentialRenewal, LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source,
+    SourceError, SourceLimits,
 };
 pub use wording::{did_you_mean, nearest, summary};

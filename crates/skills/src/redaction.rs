@@ -3,24 +3,32 @@
 //! A line of the log may quote an address, an error or a child's stderr, so the log is redacted
 //! where its lines are written and not where they are made.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::sync::{Arc, Weak};
 
-use duta_trust::secrets::{Redactor, Secrets};
+use duta_trust::secrets::Redactor;
 use parking_lot::RwLock;
 
-static REDACTORS: RwLock<Vec<Arc<Redactor>>> = RwLock::new(Vec::new());
+static REDACTORS: RwLock<Vec<Weak<Redactor>>> = RwLock::new(Vec::new());
 
-/// Makes the redactor of a source. [`redact`] hides what it knows, including what it learns later.
-pub fn register(secrets: &Secrets) -> Arc<Redactor> {
-    let redactor = Arc::new(secrets.redactor());
-    REDACTORS.write().push(Arc::clone(&redactor));
+/// Has [`redact`] hide what `redactor` knows, including what it learns later, for as long as it lives.
+pub fn register(redactor: Redactor) -> Arc<Redactor> {
+    let (redactor, mut all) = (Arc::new(redactor), REDACTORS.write());
+    if all.len() == all.capacity() {
+        all.retain(|known| known.strong_count() > 0);
+    }
+    all.push(Arc::downgrade(&redactor));
     redactor
 }
 
-/// Returns `text` without the secrets of any source that this process has loaded.
+/// Returns `text` without the secrets of any source that this process serves.
 ///
 /// Cards, tasks and errors are redacted already. Events for `tracing` are not, so pass each line
 /// through this function in the writer of your log.
 pub fn redact(text: impl Into<String>) -> String {
-    REDACTORS.read().iter().fold(text.into(), |text, redactor| redactor.text(&text).into_owned())
+    let live = Vec::from_iter(REDACTORS.read().iter().filter_map(Weak::upgrade));
+    live.iter().fold(text.into(), |text, redactor| match redactor.text(&text) {
+        Cow::Owned(redacted) => redacted,
+        Cow::Borrowed(_) => text,
+    })
 }

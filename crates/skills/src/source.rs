@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_engine::{AnyAgent, Profile};
+use duta_engine::{AnyAgent, Caller, Profile};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_trust::secrets::Redactor;
 use futures_util::future::BoxFuture;
@@ -27,6 +27,28 @@ pub trait Source: Send + Sync + 'static {
         &'a self,
         context: &'a LoadContext,
     ) -> BoxFuture<'a, Result<LoadedSource, SourceError>>;
+
+    /// The change that gives this source's credentials to one that is `loaded`, and differs from it in
+    /// nothing else. With `None`, the source must be loaded anew.
+    fn renew_credentials(
+        &self,
+        _loaded: &SkillCatalog,
+        _context: &LoadContext,
+    ) -> Result<Option<CredentialRenewal>, SourceError> {
+        Ok(None)
+    }
+}
+
+/// A change of a source's credentials that has been checked, so that making it cannot fail.
+pub type CredentialRenewal = Box<dyn FnOnce() + Send>;
+
+/// The part of a source that knows which callers have a credential there.
+pub trait CallerCheck: Send + Sync {
+    /// The error tells `caller` why the source cannot be called for it.
+    fn check(&self, caller: &Caller) -> Result<(), String>;
+
+    /// Whether a call may have to wait for its credential, and so needs [`CallContext::deferred`](crate::CallContext::deferred).
+    fn may_defer(&self) -> bool;
 }
 
 /// A source that has been loaded.
@@ -55,6 +77,8 @@ pub struct SkillCatalog {
     pub stated_address: Option<String>,
     /// Whether calls carry a credential of the operator's. If so, callers must sign in by default.
     pub has_credentials: bool,
+    /// Set if each caller has a credential of its own.
+    pub caller_check: Option<Arc<dyn CallerCheck>>,
     /// Whether a skill with effects is published without being named.
     pub allows_writes: bool,
     /// Which of the skills the operator wants.
@@ -88,7 +112,7 @@ pub struct LoadContext {
     pub limits: SourceLimits,
     /// Bounds how many commands run at once.
     pub command_slots: Arc<Semaphore>,
-    /// The environment variables that the configuration has read. Their names reveal secrets.
+    /// The environment variables and files that the configuration has read. Their names reveal secrets.
     pub variables: Arc<BTreeMap<String, String>>,
     /// Whether the skills will only be listed. A source that does not answer is then an error, and
     /// nothing is started ahead of a call.
@@ -131,6 +155,8 @@ pub enum SourceError {
     /// A header cannot be sent.
     #[error("the header {name:?} {reason}")]
     Header {
+        /// The caller whose own header it is, if it is not the source's.
+        caller: Option<String>,
         /// The header's name.
         name: String,
         /// What is wrong with the header.
@@ -155,6 +181,7 @@ impl SkillCatalog {
             warnings: Vec::new(),
             stated_address: None,
             has_credentials: false,
+            caller_check: None,
             allows_writes: false,
             filter: SkillFilter::default(),
             origin: None,

@@ -8,15 +8,15 @@
 #[macro_use]
 mod setters;
 
+#[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
+mod credentials;
 pub mod echo;
 #[cfg(feature = "exec")]
 mod exec;
 #[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
-mod http_settings;
+mod http_source;
 #[cfg(feature = "mcp")]
 mod mcp;
-#[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
-mod oauth;
 #[cfg(feature = "openapi")]
 pub mod openapi;
 #[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
@@ -24,12 +24,12 @@ mod secrets;
 #[cfg(feature = "upstream")]
 pub mod upstream;
 
+#[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
+pub use credentials::{CallerCredential, ClientCredential, SourceOAuth};
 #[cfg(feature = "exec")]
 pub use exec::Exec;
 #[cfg(feature = "mcp")]
 pub use mcp::Mcp;
-#[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
-pub use oauth::SourceOAuth;
 #[cfg(feature = "openapi")]
 pub use openapi::OpenApi;
 #[cfg(feature = "upstream")]

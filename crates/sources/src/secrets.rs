@@ -1,6 +1,7 @@
 //! Finds the secrets among the settings of one source.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use duta_trust::secrets::Secrets;
 use percent_encoding::percent_decode_str;
@@ -30,6 +31,9 @@ impl SecretPlaces {
         let mut secrets = Secrets::default();
         for (name, value) in variables.iter().filter(|(_, value)| value.len() >= SHORTEST_VARIABLE)
         {
+            // Only a file's own name says what it holds. Its folder is often `secrets`, whatever that is.
+            let file = name.strip_prefix("file:").and_then(|path| Path::new(path).file_stem());
+            let name = file.and_then(|name| name.to_str()).unwrap_or(name);
             let is_in = |text: &str| {
                 text.contains(value) || percent_decode_str(text).decode_utf8_lossy().contains(value)
             };

@@ -1,14 +1,36 @@
 //! The setters that several sources' builders share. They are macros so that each builder has them as
 //! its own methods, with no trait for users to import.
 
-/// For any builder. It must have `secrets: Vec<String>`.
+/// For any builder. It must have `credentials: CredentialSettings`.
 macro_rules! impl_secrets {
     ($source:ident) => {
         impl $source {
             /// Declares a credential that stands in a URL's path or in a command's arguments, where
             /// it may not look like one.
             pub fn secret(mut self, secret: impl Into<String>) -> Self {
-                self.secrets.push(secret.into());
+                self.credentials.secrets.push(secret.into());
+                self
+            }
+
+            /// Gives a caller its own credential. `name` is an API key's name, or `ISSUER#SUBJECT`.
+            ///
+            /// Once any caller has one, every caller who has none is refused.
+            pub fn caller(
+                self,
+                name: impl Into<String>,
+                credential: crate::CallerCredential,
+            ) -> Self {
+                self.callers([(name, credential)])
+            }
+
+            /// Does what [`caller`](Self::caller) does for each of `callers`. With none, nobody may call.
+            pub fn callers(
+                mut self,
+                callers: impl IntoIterator<Item = (impl Into<String>, crate::CallerCredential)>,
+            ) -> Self {
+                let callers =
+                    callers.into_iter().map(|(name, credential)| (name.into(), credential));
+                self.credentials.callers.get_or_insert_default().extend(callers);
                 self
             }
         }
@@ -22,26 +44,37 @@ macro_rules! impl_secrets {
     };
 }
 
-/// For a builder that has `http: HttpSettings`.
+/// For a builder that also has `ca_cert: Option<PathBuf>`.
 #[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
 macro_rules! impl_http_setters {
     ($source:ident) => {
         impl $source {
             /// Sends this header with each call. It counts as a credential.
             pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-                self.http.headers.push((name.into(), value.into()));
+                self.credentials.headers.push((name.into(), value.into()));
+                self
+            }
+
+            /// Sends a header whose value is worked out from `caller` and `actors`, for an API that
+            /// lets a service act as its users. A caller for whom it has no value is refused.
+            pub fn caller_header(
+                mut self,
+                name: impl Into<String>,
+                value: duta_trust::CallExpression,
+            ) -> Self {
+                self.credentials.caller_headers.push((name.into(), value));
                 self
             }
 
             /// Gets OAuth tokens for the calls.
             pub fn oauth(mut self, oauth: crate::SourceOAuth) -> Self {
-                self.http.oauth = Some(oauth);
+                self.credentials.oauth = Some(oauth);
                 self
             }
 
             /// Also trusts the CAs in this PEM file.
             pub fn ca_cert(mut self, file: impl Into<std::path::PathBuf>) -> Self {
-                self.http.ca_cert = Some(file.into());
+                self.ca_cert = Some(file.into());
                 self
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use duta_trust::Rule;
+use duta_trust::{CallExpression, Rule};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
@@ -11,6 +11,7 @@ use toml::Spanned;
 use super::job::JobTable;
 use super::oauth::OAuthTable;
 use super::payments::{CheckoutTable, Price};
+use super::set::SetFields;
 use super::values::{
     AbsoluteUrl, Amount, ApprovalRule, CommandWords, McpAddress, Parsed, UpstreamAddress,
 };
@@ -89,6 +90,12 @@ pub struct SourceTable {
     /// Sent with each call. They count as credentials.
     #[schemars(with = "BTreeMap<String, String>")]
     pub(crate) headers: BTreeMap<Spanned<String>, String>,
+    /// Headers whose values are CEL expressions over `caller`, like "caller.subject".
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub(crate) caller_headers: BTreeMap<Spanned<String>, Parsed<CallExpression>>,
+    /// Each caller's own credential, by an API key's name or "ISSUER#SUBJECT". Any other caller is refused.
+    #[schemars(with = "Option<BTreeMap<String, CallerTable>>")]
+    pub(crate) callers: Option<BTreeMap<Spanned<String>, CallerTable>>,
     /// Whether every operation or tool with effects is published.
     pub allow_writes: Option<bool>,
     /// Ids and selectors, like "tag:issue". No other operation or tool is published.
@@ -122,6 +129,16 @@ pub struct SourceTable {
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+pub(crate) struct CallerTable {
+    /// Sent with this caller's calls, over the source's.
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub(crate) headers: BTreeMap<Spanned<String>, String>,
+    /// For a command: this caller's variables, over the source's.
+    pub(crate) env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct SkillTable {
     /// Whether it changes nothing, and so is safe to run again.
     pub(crate) read_only: Option<bool>,
@@ -141,6 +158,18 @@ pub(crate) struct SkillTable {
     /// What a call costs by x402, in the asset's smallest unit.
     #[schemars(with = "Option<Price>")]
     pub(crate) price: Option<Spanned<Price>>,
+    /// The id that callers know it by.
+    #[schemars(with = "Option<String>")]
+    pub(crate) id: Option<Spanned<String>>,
+    /// Inputs that callers may not choose. A string is CEL, like "caller.subject" or "'acme'".
+    #[schemars(with = "Option<BTreeMap<String, serde_json::Value>>")]
+    pub(crate) set: Option<Spanned<SetFields>>,
+    /// Fields of its results that are never stored or shown, like "user.email".
+    #[schemars(with = "Option<Vec<String>>")]
+    pub(crate) hide: Option<Spanned<Vec<String>>>,
+    /// The fields that its results show, unless the caller asks for others.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub(crate) fields: Option<Spanned<Vec<String>>>,
     /// Its name on the card.
     pub(crate) name: Option<String>,
     /// Its description on the card.

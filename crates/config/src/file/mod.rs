@@ -9,6 +9,7 @@ mod limits;
 mod oauth;
 pub(crate) mod payments;
 mod schema;
+pub(crate) mod set;
 mod text;
 mod values;
 mod variables;
@@ -33,11 +34,12 @@ pub use schema::schema;
 pub use text::ConfigText;
 pub use values::{AbsoluteUrl, CommandWords, ListenAddress, McpAddress, Parsed, UpstreamAddress};
 pub(crate) use values::{Amount, ApprovalRule};
+pub(crate) use variables::named_files;
 pub use variables::{Variables, expand_text};
 
 use crate::ConfigError;
 
-/// Paths are relative to the file, and `${NAME}` in a string reads the environment.
+/// Paths are relative to the file, `${NAME}` in a string reads the environment, and `${file:PATH}` reads a file.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "duta.toml")]
@@ -47,6 +49,9 @@ pub struct Config {
     pub text: ConfigText,
     #[serde(skip)]
     pub(crate) variables: Variables,
+    /// The file as plain TOML, with its strings expanded.
+    #[serde(skip)]
+    pub(crate) expanded: toml::Table,
     /// The host and port for callers. By default `127.0.0.1:9000`.
     pub listen: Option<Parsed<ListenAddress>>,
     /// The host and port for the console, `/metrics` and approvals. Off by default.
@@ -159,9 +164,11 @@ impl Config {
         }
         let variables = variables::expand(table.get_mut(), text.directory())
             .map_err(|(span, why)| text.at(span, why))?;
-        let config = Self::deserialize(Deserializer::from(table)).map_err(invalid)?;
+        let config = Self::deserialize(Deserializer::from(table.clone())).map_err(invalid)?;
+        let expanded = toml::Table::deserialize(Deserializer::from(table)).map_err(invalid)?;
         let data_dir = text.directory().join(config.data_dir());
-        let config = Self { text: text.clone(), variables, data_dir: Some(data_dir), ..config };
+        let config =
+            Self { text: text.clone(), variables, expanded, data_dir: Some(data_dir), ..config };
         config.check_currencies().map(|()| config)
     }
 

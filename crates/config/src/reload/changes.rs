@@ -1,26 +1,92 @@
-//! Compares two versions of a file, as they are written.
+//! Compares two versions of a configuration.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use toml::{Table, Value};
 
-use crate::file::ConfigText;
+use crate::file::Config;
+use crate::serving::AgentChanges;
 
-impl ConfigText {
-    /// The table of each agent, by its name.
-    pub(crate) fn agent_tables(&self) -> Table {
-        let agents = self.as_str().parse::<Table>().ok().and_then(|mut all| all.remove("agents"));
-        agents.and_then(|agents| agents.try_into().ok()).unwrap_or_default()
+const KINDS: [&str; 4] = ["openapi", "mcp", "exec", "upstream"];
+/// The keys of a source that a running source can take new values of.
+const CREDENTIAL_KEYS: [&str; 4] = ["headers", "caller_headers", "callers", "oauth"];
+
+/// One version of a configuration, in the form in which versions are compared.
+#[derive(Clone)]
+pub(super) struct ConfigVersion {
+    /// The whole file, with only the kinds of each agent's `sources`.
+    outline: Value,
+    pub(super) agents: HashMap<String, AgentVersion>,
+}
+
+#[derive(Clone)]
+pub(super) struct AgentVersion {
+    /// The keys beside `sources`.
+    settings: Table,
+    skill_order: Vec<String>,
+    sources: Vec<Value>,
+}
+
+impl ConfigVersion {
+    pub(super) fn of(config: &Config) -> Self {
+        let (mut outline, mut agents) = (Value::Table(config.expanded.clone()), HashMap::new());
+        for (name, agent) in
+            outline.get_mut("agents").and_then(Value::as_table_mut).into_iter().flatten()
+        {
+            let Some(table) = agent.as_table_mut() else { continue };
+            let sources =
+                table.remove("sources").and_then(|it| it.try_into().ok()).unwrap_or_default();
+            let version = AgentVersion {
+                settings: table.clone(),
+                skill_order: skill_order(config, name),
+                sources,
+            };
+            table.insert("sources".to_owned(), version.kinds().into());
+            agents.insert(name.clone(), version);
+        }
+        Self { outline, agents }
     }
 
     /// The names of the keys that differ, among those that are read only at start.
-    pub(crate) fn fixed_keys_changed_from(&self, before: &Self) -> Vec<String> {
-        let [old, new] =
-            [before, self].map(|it| it.as_str().parse::<Table>().ok().map(Value::Table));
+    pub(super) fn fixed_keys_changed_from(&self, before: &Self) -> Vec<String> {
         let mut changed = Vec::new();
-        compare(&mut Vec::new(), old.as_ref(), new.as_ref(), &mut changed);
+        compare(&mut Vec::new(), Some(&before.outline), Some(&self.outline), &mut changed);
         changed
     }
+}
+
+impl AgentVersion {
+    /// The kind of each source, in order. A change here needs a restart.
+    pub(super) fn kinds(&self) -> Vec<&'static str> {
+        let kind = |source: &Value| KINDS.into_iter().find(|kind| source.get(kind).is_some());
+        self.sources.iter().map(|source| kind(source).unwrap_or("echo")).collect()
+    }
+
+    pub(super) fn changes_from(&self, before: &Self) -> AgentChanges {
+        let pairs = before.sources.iter().zip(&self.sources).enumerate();
+        let sources = pairs.filter(|(_, (old, new))| old != new).map(|(index, (old, new))| {
+            (index, beside_credentials(old).eq(beside_credentials(new)))
+        });
+        // The order of the `skills` tables counts, and a table does not keep it.
+        let has_new_settings =
+            self.settings != before.settings || self.skill_order != before.skill_order;
+        AgentChanges { has_new_settings, sources: sources.collect() }
+    }
+}
+
+fn skill_order(config: &Config, agent: &str) -> Vec<String> {
+    let mut keys =
+        Vec::from_iter(config.agents.get(agent).into_iter().flat_map(|it| it.skills.keys()));
+    keys.sort_by_key(|key| key.span().start);
+    keys.into_iter().map(|key| key.get_ref().clone()).collect()
+}
+
+fn beside_credentials(source: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    source
+        .as_table()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| !CREDENTIAL_KEYS.contains(&key.as_str()))
 }
 
 fn compare<'a>(

@@ -4,24 +4,26 @@
 mod changes;
 mod credentials;
 mod narrowing;
+mod watch;
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use duta_server::{Service, ServiceExt};
-use duta_trust::text_file;
 use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
-use toml::{Table, Value};
 
 use crate::ConfigError;
-use crate::file::{Config, ConfigText};
+use crate::file::Config;
 use crate::serving::{AgentConfig, ServedAgent, ServedAgents};
+use changes::{AgentVersion, ConfigVersion};
 use credentials::ActiveCredentials;
 use narrowing::UncheckedFile;
+use watch::ConfigWatch;
 
-/// The file is polled, because editors and Kubernetes swap files and links, which a watch would miss.
 const CHECK_PERIOD: Duration = Duration::from_millis(500);
 
 const UNCHANGED: &str = "the last configuration stays in use";
@@ -29,7 +31,7 @@ const UNCHANGED: &str = "the last configuration stays in use";
 /// Applies the program's own settings, such as flags, to each new version of the file.
 type Overrides = Box<dyn Fn(Config) -> Result<Config, String> + Send + Sync>;
 
-/// Reads a server's file again whenever it changes.
+/// Reads a server's file again whenever it changes, or a file that it names does.
 pub struct Reloader {
     file: PathBuf,
     overrides: Overrides,
@@ -44,9 +46,9 @@ struct RunningServer {
     credentials: ActiveCredentials,
     agents: ServedAgents,
     /// The file that the server was started with.
-    first: ConfigText,
-    /// The table that is in force for each agent.
-    tables: Table,
+    first: ConfigVersion,
+    /// The version that is in force for each agent.
+    in_force: HashMap<String, AgentVersion>,
     /// Whether the admin listener is on. It is opened only at start.
     has_admin: bool,
     /// The keys that differ from `first`, as of the last file that could be read whole.
@@ -76,21 +78,21 @@ impl Reloader {
 
     /// Follows the file until `service` has stopped. `config` is what that was started with.
     pub fn spawn(self, service: &Service, agents: ServedAgents, config: &Config) {
+        let (first, watch) =
+            (ConfigVersion::of(config), ConfigWatch::new(self.file.clone(), config));
         let running = RunningServer {
             service: service.clone(),
             credentials: ActiveCredentials::new(service.clone(), config),
             has_admin: config.admin.is_some() || may_need_approval(&agents),
             agents,
-            first: config.text.clone(),
-            tables: config.text.agent_tables(),
+            in_force: first.agents.clone(),
+            first,
             awaiting_restart: Vec::new(),
         };
-        tokio::spawn(service.engine().until_closed(self.follow(running)));
+        tokio::spawn(service.engine().until_closed(self.follow(watch, running)));
     }
 
-    async fn follow(mut self, mut running: RunningServer) {
-        let mut tried = Ok(running.first.as_str().to_owned());
-        let mut last = tried.clone();
+    async fn follow(mut self, mut watch: ConfigWatch, mut running: RunningServer) {
         loop {
             let is_asked = match &mut self.signal {
                 Some(signal) => timeout(CHECK_PERIOD, signal.recv()).await.is_ok(),
@@ -99,22 +101,15 @@ impl Reloader {
                     false
                 }
             };
-            let file = self.file.clone();
-            let read = spawn_blocking(move || text_file::read(&file)).await;
-            let read = read.unwrap_or_else(|error| Err(error.into()));
-            let read =
-                read.map(|text| text.replace("\r\n", "\n")).map_err(|error| error.to_string());
-            // A file that is half written may be valid, and lack a rule. So it must first stay the same
-            // for one period.
-            let is_settled = std::mem::replace(&mut last, read.clone()) == read;
-            if !is_asked && (!is_settled || read == tried) {
-                continue;
-            }
-            let failure = match &read {
-                Ok(text) => self.apply(text, &mut running).err(),
-                Err(error) => {
-                    Some(format!("{UNCHANGED}: cannot read {}: {error}", self.file.display()))
-                }
+            let Ok((read, looked)) = spawn_blocking(move || (watch.look(is_asked), watch)).await
+            else {
+                return;
+            };
+            watch = looked;
+            let failure = match read {
+                None => continue,
+                Some(Ok(text)) => self.apply(&text, &mut running).await.err(),
+                Some(Err(why)) => Some(format!("{UNCHANGED}: {why}")),
             };
             let awaiting_restart = running.awaiting_restart.clone();
             running.service.state().record_reload(failure.clone(), awaiting_restart);
@@ -122,24 +117,24 @@ impl Reloader {
                 None => tracing::info!("the configuration was reloaded"),
                 Some(why) => tracing::error!("{why:?}"),
             }
-            tried = read;
         }
     }
 
     /// Applies as much of `text` as is safe. The error says what is not in force, and why.
-    fn apply(&self, text: &str, running: &mut RunningServer) -> Result<(), String> {
-        let why = match self.reload(text, running) {
+    async fn apply(&self, text: &str, running: &mut RunningServer) -> Result<(), String> {
+        let why = match self.reload(text, running).await {
             Ok(held) if held.is_empty() => return Ok(()),
             Ok(held) => {
                 return Err(format!(
-                    "the configuration was reloaded only in part: the new rules and settings of {} \
-                     are NOT in force, since its `sources` changed too; restart, or put those back",
+                    "the configuration was reloaded only in part: the new rules, credentials and \
+                     settings of {} are NOT in force, since it has gained or lost a source; restart, \
+                     or put its `sources` back",
                     held.join(", ")
                 ));
             }
             Err(why) => why,
         };
-        let narrowed = UncheckedFile::parse(text, running.first.directory())
+        let narrowed = UncheckedFile::parse(text, self.file.parent().unwrap_or(Path::new("")))
             .map(|it| running.credentials.narrow(&it, self.is_public));
         Err(match narrowed {
             Some(Ok(())) => format!(
@@ -151,41 +146,53 @@ impl Reloader {
     }
 
     /// Returns the agents whose changed tables could not be applied.
-    fn reload(&self, text: &str, running: &mut RunningServer) -> Result<Vec<String>, ConfigError> {
+    async fn reload(
+        &self,
+        text: &str,
+        running: &mut RunningServer,
+    ) -> Result<Vec<String>, ConfigError> {
         let config = (self.overrides)(Config::parse(text, &self.file)?)?;
         if config.agents.is_empty() {
             return Err("the new one has no agent".into());
         }
-        let fixed = config.text.fixed_keys_changed_from(&running.first);
+        let version = ConfigVersion::of(&config);
+        let fixed = version.fixed_keys_changed_from(&running.first);
         if !fixed.is_empty() {
             tracing::warn!("these have changed, but need a restart: {}", fixed.join(", "));
         }
         running.awaiting_restart = fixed;
-        let (tables, mut changes) = (config.text.agent_tables(), Vec::new());
-        let mut held = Vec::new();
-        for (name, new) in &config.agents {
+        running.agents.context.variables = Arc::new(config.variables.clone());
+        let (mut prepared, mut held) = (Vec::new(), Vec::new());
+        for (name, table) in &config.agents {
             let id = name.get_ref();
-            let (Some(agent), Some(was), Some(table)) =
-                (running.agents.0.get(id), running.tables.get(id), tables.get(id))
+            let (Some(agent), Some(old), Some(new)) =
+                (running.agents.by_name.get(id), running.in_force.get(id), version.agents.get(id))
             else {
                 continue;
             };
-            if beside_sources(was) == beside_sources(table) {
-                continue;
-            }
+            let changes = new.changes_from(old);
             // Tables that were written for other sources might leave the running ones unguarded.
-            if was.get("sources") != table.get("sources") {
+            if new.kinds() != old.kinds() {
                 held.push(format!("agents.{id}"));
-                continue;
+            } else if changes.has_new_settings || !changes.sources.is_empty() {
+                let config = AgentConfig {
+                    name: name.clone(),
+                    table: table.clone(),
+                    text: config.text.clone(),
+                };
+                let (context, server) =
+                    (&running.agents.context, running.service.start_context(id));
+                prepared.push((
+                    id,
+                    new,
+                    agent.prepare_change(config, changes, context, &server).await?,
+                ));
             }
-            let new =
-                AgentConfig { name: name.clone(), table: new.clone(), text: config.text.clone() };
-            changes.push((id, table, agent.prepare_change(new)?));
         }
         running.credentials.replace(&config)?;
-        for (id, table, change) in changes {
-            change();
-            running.tables.insert(id.clone(), table.clone());
+        for (id, version, change) in prepared {
+            running.agents.by_name.get_mut(id).map(change);
+            running.in_force.insert(id.clone(), version.clone());
         }
         config.auth.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         if !running.has_admin && may_need_approval(&running.agents) {
@@ -198,10 +205,6 @@ impl Reloader {
     }
 }
 
-fn beside_sources(agent: &Value) -> Vec<(&String, &Value)> {
-    agent.as_table().into_iter().flatten().filter(|(key, _)| *key != "sources").collect()
-}
-
 fn may_need_approval(agents: &ServedAgents) -> bool {
-    agents.0.values().any(ServedAgent::may_need_approval)
+    agents.by_name.values().any(ServedAgent::may_need_approval)
 }

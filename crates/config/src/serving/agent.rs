@@ -1,13 +1,13 @@
 //! One agent of the file: loading its sources, and changing its settings while it is served.
 
 use duta_engine::ext::PolicyExt;
-use duta_engine::{Agent, ReplaceableAgent};
+use duta_engine::{Agent, ReplaceableAgent, StartContext};
 use duta_runtime::Server;
 use duta_skills::publish::{
     LoadedSources, Publication, PublishError, PublishHooks, PublishReport, Selection,
 };
 use duta_skills::{LoadContext, Skills, Source};
-use duta_sources::upstream::ConnectedUpstream;
+use duta_sources::upstream::{ConnectedUpstream, UpstreamAgent};
 use toml::Spanned;
 
 use super::payments::PaymentWrappers;
@@ -34,7 +34,15 @@ pub(crate) enum ServedAgent {
 }
 
 /// A change that has been checked, so that making it cannot fail.
-pub(crate) type PreparedChange = Box<dyn FnOnce()>;
+pub(crate) type PreparedChange = Box<dyn FnOnce(&mut ServedAgent) + Send>;
+
+/// How a new version of the file differs from the one in force, for one agent.
+pub(crate) struct AgentChanges {
+    /// Whether any key beside `sources` differs.
+    pub(crate) has_new_settings: bool,
+    /// The position of each source that differs, and whether it does so only in its credentials.
+    pub(crate) sources: Vec<(usize, bool)>,
+}
 
 /// What the file adds each time that an agent's skills are published.
 struct FileHooks {
@@ -52,13 +60,7 @@ impl ServedAgent {
     ) -> Result<(Self, PublishReport), ConfigError> {
         let AgentConfig { name, table, text } = &config;
         if let Some((address, source)) = config.upstream(extra_sources.len())? {
-            let (access, locate) =
-                (upstream_access(table), |error| source::locate(&error, source, text));
-            let upstream = source::upstream(address, source, text)?.access(access.clone());
-            let connection = ConnectedUpstream::connect(&upstream, name.get_ref(), context)
-                .await
-                .map_err(locate)?;
-            let agent = connection.agent(&access, card_settings(table)).map_err(locate)?;
+            let (connection, agent) = config.connect(address, source, context).await?;
             let report = connection.report(&agent);
             let served = ReplaceableAgent::new(agent);
             return Ok((Self::Upstream { connection, served }, report));
@@ -74,27 +76,51 @@ impl ServedAgent {
         Ok((Self::Skills { publication, payments: Box::new(payments.clone()) }, report))
     }
 
-    /// Checks what a new version of the file says of the agent. Its sources must be the same.
-    pub(crate) fn prepare_change(
+    /// Checks what a new version of the file says of the agent, and loads the sources that need it.
+    pub(crate) async fn prepare_change(
         &self,
         config: AgentConfig,
+        changes: AgentChanges,
+        context: &LoadContext,
+        server: &StartContext,
     ) -> Result<PreparedChange, ConfigError> {
-        config.upstream(0)?;
-        let AgentConfig { name, table, text } = &config;
-        match self {
-            Self::Skills { publication, payments } => {
-                let selection = publication.select(agent_settings(name.get_ref(), table));
-                let ((selection, hooks), publication) =
-                    (config.check(selection, payments)?, publication.clone());
-                Ok(Box::new(move || publication.replace(selection, hooks)))
+        let (upstream, AgentConfig { name, table, text }) = (config.upstream(0)?, &config);
+        let (publication, payments) = match (self, upstream) {
+            (Self::Skills { publication, payments }, _) => (publication.clone(), payments),
+            (Self::Upstream { served, .. }, Some((address, source)))
+                if !changes.sources.is_empty() =>
+            {
+                let ((connection, agent), served) =
+                    (config.connect(address, source, context).await?, served.clone());
+                connection.report(&agent).log();
+                return Ok(Box::new(move |old| {
+                    served.replace(agent);
+                    *old = Self::Upstream { connection, served };
+                }));
             }
-            Self::Upstream { connection, served } => {
+            (Self::Upstream { connection, served }, _) => {
                 let agent = connection.agent(&upstream_access(table), card_settings(table));
                 let (agent, served) =
                     (agent.map_err(|why| text.at(name.span(), why))?, served.clone());
-                Ok(Box::new(move || served.replace(agent)))
+                return Ok(Box::new(move |_| served.replace(agent)));
             }
+        };
+        let mut sources = Vec::new();
+        for (index, only_in_credentials) in changes.sources {
+            let source = source::source(&table.sources[index], text)?;
+            let change = publication.prepare_source(index, &*source, only_in_credentials, context);
+            let change = change.await.map_err(|error| config.locate(error))?;
+            if let Some(profile) = change.catalog().map(|catalog| catalog.profile.clone()) {
+                server.run_hooks(&profile).await?;
+            }
+            sources.push(change);
         }
+        if !changes.has_new_settings && sources.iter().all(|change| change.catalog().is_none()) {
+            return Ok(Box::new(move |_| publication.change_sources(sources)));
+        }
+        let selection = publication.select(agent_settings(name.get_ref(), table), &sources);
+        let (selection, hooks) = config.check(selection, payments)?;
+        Ok(Box::new(move |_| publication.replace(selection, sources, hooks)))
     }
 
     /// Adds the agent to `server`, or makes a server of it if there is none yet.
@@ -129,6 +155,23 @@ impl ServedAgent {
 }
 
 impl AgentConfig {
+    /// Connects to the upstream at `address`, which is the agent's one `source`.
+    async fn connect(
+        &self,
+        address: &str,
+        source: &Spanned<SourceTable>,
+        context: &LoadContext,
+    ) -> Result<(ConnectedUpstream, UpstreamAgent), ConfigError> {
+        let Self { name, table, text } = self;
+        let (access, locate) =
+            (upstream_access(table), |error| source::locate(&error, source, text));
+        let upstream = source::upstream(address, source, text)?.access(access.clone());
+        let connection =
+            ConnectedUpstream::connect(&upstream, name.get_ref(), context).await.map_err(locate)?;
+        let agent = connection.agent(&access, card_settings(table)).map_err(locate)?;
+        Ok((connection, agent))
+    }
+
     /// The address and table of the agent's upstream, if it has one. This refuses the keys that do
     /// not suit the agent's kind.
     fn upstream(
@@ -199,6 +242,10 @@ impl AgentConfig {
                 agent.skills.get_key_value(id.as_str()).and_then(|(id, table)| match setting {
                     Some("example") => table.example.as_ref().map(Spanned::span),
                     Some("continue_url") => table.continue_url.as_ref().map(Spanned::span),
+                    Some("id") => table.id.as_ref().map(Spanned::span),
+                    Some("set") => table.set.as_ref().map(Spanned::span),
+                    Some("hide") => table.hide.as_ref().map(Spanned::span),
+                    Some("fields") => table.fields.as_ref().map(Spanned::span),
                     Some("job") => table.job.as_ref().map(Spanned::span),
                     _ => Some(id.span()),
                 })

@@ -17,7 +17,7 @@ use duta_skills::{LoadContext, Source, nearest};
 use toml::Spanned;
 
 pub use agent::HOW_TO_ALLOW_WRITES;
-pub(crate) use agent::{AgentConfig, ServedAgent};
+pub(crate) use agent::{AgentChanges, AgentConfig, ServedAgent};
 use payments::PaymentWrappers;
 pub use sign_in::SignInSummary;
 pub use source::{NOT_FOR_MCP, NOT_FOR_OPENAPI};
@@ -48,13 +48,17 @@ pub struct AssemblyOptions {
 }
 
 /// The agents of a configuration, by name.
-pub struct ServedAgents(pub(crate) BTreeMap<String, ServedAgent>);
+pub struct ServedAgents {
+    pub(crate) by_name: BTreeMap<String, ServedAgent>,
+    /// What their sources were loaded with.
+    pub(crate) context: LoadContext,
+}
 
 impl ServedAgents {
     /// Brings `reports` up to date. Only once the store is open is it known which skills are new.
     pub fn update(&self, reports: &mut [(String, PublishReport)]) {
         for (name, report) in reports {
-            if let Some(current) = self.0.get(name).and_then(ServedAgent::report) {
+            if let Some(current) = self.by_name.get(name).and_then(ServedAgent::report) {
                 *report = current;
             }
         }
@@ -92,7 +96,11 @@ impl Assembly {
         let server = server.ok_or(
             "the configuration has no agent; add [[agents.NAME.sources]], as `duta init` shows",
         )?;
-        Ok(Self { server: configure(server, auth, config), reports, agents: ServedAgents(agents) })
+        Ok(Self {
+            server: configure(server, auth, config),
+            reports,
+            agents: ServedAgents { by_name: agents, context },
+        })
     }
 }
 

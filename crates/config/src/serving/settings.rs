@@ -9,6 +9,7 @@ use duta_types::AgentProvider;
 use toml::Spanned;
 
 use crate::file::agent::SkillTable;
+use crate::file::set::SetValue;
 use crate::file::{AgentTable, Amount, ApprovalRule, Parsed};
 
 pub(super) fn agent_settings(name: &str, agent: &AgentTable) -> AgentSettings {
@@ -64,7 +65,16 @@ fn skill_settings(table: &SkillTable) -> SkillSettings {
     settings = table.name.iter().fold(settings, SkillSettings::name);
     settings = table.description.iter().fold(settings, SkillSettings::description);
     settings = table.example.iter().fold(settings, |it, input| it.example(input.get_ref().clone()));
-    table.continue_url.iter().fold(settings, |it, url| it.continue_url(url.get_ref()))
+    settings = table.continue_url.iter().fold(settings, |it, url| it.continue_url(url.get_ref()));
+    for (path, value) in table.set.iter().flat_map(|fields| fields.get_ref().0.clone()) {
+        settings = match value {
+            SetValue::Expression(expression) => settings.set(path, expression),
+            SetValue::Constant(constant) => settings.set_value(path, constant),
+        };
+    }
+    settings = table.hide.iter().map(Spanned::get_ref).fold(settings, SkillSettings::hide);
+    settings = table.fields.iter().map(Spanned::get_ref).fold(settings, SkillSettings::fields);
+    table.id.iter().map(Spanned::get_ref).fold(settings, SkillSettings::id)
 }
 
 fn access(

@@ -3,14 +3,16 @@
 //! A new kind of source gets its keys in [`SourceTable`], and its lines in the two functions
 //! `build_source` and `check_keys`.
 
+use std::ops::Range;
 use std::path::Path;
 
 use duta_skills::{Source, SourceError};
 use duta_sources::echo::Echo;
-use duta_sources::{Exec, Mcp, OpenApi, Upstream};
+use duta_sources::{CallerCredential, Exec, Mcp, OpenApi, Upstream};
 use toml::Spanned;
 
 use crate::ConfigError;
+use crate::file::agent::CallerTable;
 use crate::file::{ConfigText, McpAddress, SourceTable};
 use crate::read::key_text;
 
@@ -22,12 +24,15 @@ pub const NOT_FOR_OPENAPI: &str = "cannot be said of a whole API, whose GET and 
 pub const NOT_FOR_MCP: &str = "cannot be said of a whole MCP server, whose tools with \
     `readOnlyHint` are read-only already. Set `read_only = true` under [agents.NAME.skills.ID] for each other one that changes nothing";
 
-/// Gives the builder of a source that is called over HTTP the table's `headers`, `ca_cert` and `oauth`.
+/// Gives the builder of a source that is called over HTTP the table's keys for that.
 macro_rules! with_http_keys {
     ($source:expr, $table:ident, $directory:ident) => {{
         let oauth = $table.oauth.as_ref().map(|oauth| oauth.build()).transpose()?;
         let headers = $table.headers.iter();
         let source = headers.fold($source, |it, (name, value)| it.header(name.get_ref(), value));
+        let computed = $table.caller_headers.iter();
+        let source = computed
+            .fold(source, |it, (name, value)| it.caller_header(name.get_ref(), value.0.clone()));
         let source =
             $table.ca_cert.iter().fold(source, |it, file| it.ca_cert($directory.join(file)));
         oauth.into_iter().fold(source, |it, oauth| it.oauth(oauth))
@@ -67,15 +72,25 @@ pub(super) fn locate(
     text: &ConfigText,
 ) -> ConfigError {
     match error {
-        SourceError::Header { name, .. }
-            if let Some((name, _)) = table.get_ref().headers.get_key_value(name.as_str()) =>
+        SourceError::Header { caller, name, .. }
+            if let Some(span) = header_span(table.get_ref(), caller.as_deref(), name) =>
         {
-            text.at(name.span(), error)
+            text.at(span, error)
         }
         // The error names its own place, which is in the document.
         SourceError::Document(why) => why.as_str().into(),
         _ => text.at(table.span(), error),
     }
+}
+
+/// Where `table` has the header `name`, for this `caller` or else for all.
+fn header_span(table: &SourceTable, caller: Option<&str>, name: &str) -> Option<Range<usize>> {
+    let headers = match caller {
+        Some(caller) => &table.callers.as_ref()?.get(caller)?.headers,
+        None => &table.headers,
+    };
+    let mut names = headers.keys().chain(table.caller_headers.keys());
+    names.find(|known| known.get_ref() == name).map(Spanned::span)
 }
 
 /// What the paths in `table` are relative to. For a flag, that is where it was typed.
@@ -91,7 +106,7 @@ fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>
         let api =
             OpenApi::in_directory(document, directory).prefix(prefix).allow_writes(allows_writes);
         let api = table.base_url.iter().fold(api, |api, url| api.base_url(url.0.0.as_str()));
-        let api = with_filter_keys!(api, table);
+        let api = with_filter_keys!(callers(table).into_iter().fold(api, OpenApi::callers), table);
         return Ok(Box::new(with_http_keys!(api, table, directory)));
     }
     if let Some(address) = &table.mcp {
@@ -102,13 +117,15 @@ fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>
         let server = table.env.iter().fold(server, |it, (name, value)| it.env(name, value));
         let server = table.stateful.into_iter().fold(server, Mcp::stateful);
         let server = table.spare.into_iter().fold(server, Mcp::spare);
-        let server = with_filter_keys!(server, table);
+        let server =
+            with_filter_keys!(callers(table).into_iter().fold(server, Mcp::callers), table);
         return Ok(Box::new(server.prefix(prefix).allow_writes(allows_writes)));
     }
     if let Some(words) = &table.exec {
         let command =
             table.skill.iter().fold(Exec::new(&words.0).current_dir(directory), Exec::skill);
         let command = table.env.iter().fold(command, |it, (name, value)| it.env(name, value));
+        let command = callers(table).into_iter().fold(command, Exec::callers);
         return Ok(Box::new(command.read_only(table.read_only == Some(true))));
     }
     if !table.echo {
@@ -124,7 +141,8 @@ fn build_upstream(
     directory: &Path,
 ) -> Result<Upstream, String> {
     check_keys(table)?;
-    let mut upstream = with_http_keys!(Upstream::new(address), table, directory);
+    let upstream = with_http_keys!(Upstream::new(address), table, directory);
+    let mut upstream = callers(table).into_iter().fold(upstream, Upstream::callers);
     if let Some(signing) = &table.signing {
         upstream = upstream.sign_requests(&signing.agent, directory.join(&signing.key));
     }
@@ -133,6 +151,23 @@ fn build_upstream(
             upstream.pin_key(key_text(key, directory).map_err(|why| format!("`card_key` {why}"))?);
     }
     Ok(upstream)
+}
+
+fn callers(table: &SourceTable) -> Option<Vec<(&str, CallerCredential)>> {
+    let credential = |CallerTable { headers, env }: &CallerTable| {
+        let own = headers
+            .iter()
+            .fold(CallerCredential::new(), |it, (name, value)| it.header(name.get_ref(), value));
+        env.iter().fold(own, |it, (name, value)| it.env(name, value))
+    };
+    Some(
+        table
+            .callers
+            .as_ref()?
+            .iter()
+            .map(|(name, it)| (&**name.get_ref(), credential(it)))
+            .collect(),
+    )
 }
 
 /// Refuses a key that would have no effect on this kind of source.
@@ -172,6 +207,8 @@ fn check_keys(source: &SourceTable) -> Result<(), String> {
     let keys = [
         ("base_url", source.base_url.is_some(), api),
         ("headers", !source.headers.is_empty(), is_http),
+        ("caller_headers", !source.caller_headers.is_empty(), is_http),
+        ("callers", source.callers.is_some(), !source.echo),
         ("oauth", source.oauth.is_some(), is_http),
         ("ca_cert", source.ca_cert.is_some(), is_http),
         ("signing", source.signing.is_some(), upstream),

@@ -1,5 +1,9 @@
 //! Finds what a configuration allows, but can hardly have meant.
 
+use std::collections::HashSet;
+
+use duta_engine::caller_name;
+use duta_skills::did_you_mean;
 use duta_skills::publish::PublishReport;
 
 use super::sign_in::SignInSummary;
@@ -9,7 +13,10 @@ use crate::file::Config;
 pub fn warnings(config: &Config, reports: &[(String, PublishReport)]) -> Vec<String> {
     let mut warnings = config.auth.warnings();
     let sources = config.agents.values().flat_map(|agent| &agent.sources);
-    for (name, value) in sources.flat_map(|source| &source.get_ref().headers) {
+    let callers = sources.clone().flat_map(|source| source.get_ref().callers.iter().flatten());
+    warnings.extend(unknown_callers(config, callers.clone().map(|(name, _)| name.get_ref())));
+    let callers_own = callers.flat_map(|(_, caller)| &caller.headers);
+    for (name, value) in sources.flat_map(|source| &source.get_ref().headers).chain(callers_own) {
         if has_bare_variable(value) {
             let name = name.get_ref();
             warnings.push(format!(
@@ -34,6 +41,23 @@ pub fn warnings(config: &Config, reports: &[(String, PublishReport)]) -> Vec<Str
         ));
     }
     warnings
+}
+
+/// A warning for the `names` in `callers` tables that stand for API keys which there are not.
+fn unknown_callers<'a>(config: &Config, names: impl Iterator<Item = &'a String>) -> Option<String> {
+    let keys: HashSet<_> = config.auth.api_keys.iter().map(|key| &**key.caller.get_ref()).collect();
+    let names = names.map(|name| caller_name(name));
+    let mut unknown = names
+        .filter_map(|name| Some(name.strip_prefix("key:")?.to_owned()))
+        .filter(|name| !keys.contains(&**name));
+    let first = unknown.next()?;
+    let others =
+        Some(unknown.count()).filter(|more| *more > 0).map(|more| format!(" (and {more} more)"));
+    Some(format!(
+        "`callers` has `{first}`{}, but no API key has that name; a caller with a token is \"ISSUER#SUBJECT\"{}",
+        others.unwrap_or_default(),
+        did_you_mean(&first, keys.iter().copied())
+    ))
 }
 
 fn has_bare_variable(value: &str) -> bool {

@@ -82,7 +82,11 @@ impl Outbox {
 
     /// Redacts the secrets of `redactor` in everything that is queued from now on.
     pub(crate) fn redact(&self, redactor: Arc<Redactor>) {
-        self.queue.lock().redaction = Some(Redaction::new(redactor).into());
+        let redaction = &mut self.queue.lock().redaction;
+        match redaction {
+            Some(redaction) => redaction.redactor = redactor,
+            None => *redaction = Some(Redaction::new(redactor).into()),
+        }
     }
 
     /// Closes the outbox, and redacts what the turn has returned.

@@ -10,7 +10,7 @@ use super::{Emission, Failure, Outcome, StatusContent};
 
 /// The redaction of one turn.
 pub(crate) struct Redaction {
-    redactor: Arc<Redactor>,
+    pub(super) redactor: Arc<Redactor>,
     /// The text that is held back, by the id of its artifact. The end of a chunk is held back when
     /// it could be the start of a secret that the next chunk completes.
     held: Vec<(String, Part)>,

@@ -16,7 +16,8 @@ use crate::telemetry::{LogContext, LoggedTaskId, Span, SpanKind};
 /// For a source, whose work is done elsewhere and with the operator's credentials.
 #[easy_ext::ext(SourceTurn)]
 impl Turn {
-    /// Redacts the secrets of `redactor` in all that this turn shows or stores from now on.
+    /// Redacts the secrets of `redactor` in all that this turn shows or stores from now on. It
+    /// takes the place of any earlier redactor.
     pub fn redact(&self, redactor: Arc<Redactor>) {
         self.outbox.redact(redactor);
     }

@@ -153,6 +153,11 @@ impl Engine {
         &self.0.store
     }
 
+    /// Whether it keeps an audit trail.
+    pub fn has_audit_trail(&self) -> bool {
+        self.0.limits.audit
+    }
+
     /// Whether a message sent now could be stored and run.
     pub fn is_ready(&self) -> bool {
         self.0.store.is_healthy() && !self.0.draining.is_cancelled()

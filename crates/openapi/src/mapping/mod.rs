@@ -82,6 +82,8 @@ pub(crate) fn map(
     warnings.extend(security.advice(root, &listed).filter(|_| !has_credentials));
 
     let keys = security.configured_keys(&options);
+    let key_headers = security.keys().filter(|(place, _)| *place == "header");
+    let key_headers = key_headers.filter_map(|(_, name)| name.parse().ok()).collect();
     let route =
         |listed: &ListedOperation| Some((listed.method.clone(), declared::route(listed).ok()?));
     let endpoint = ApiEndpoint::new(&options, connector, listed.iter().filter_map(route).collect());
@@ -125,6 +127,7 @@ pub(crate) fn map(
         base_url: without_credentials(&mapper.servers.main.url),
         has_credentials,
         keys,
+        key_headers,
         operations,
         omitted,
         warnings: warnings.iter().map(|warning| one_line(warning)).collect(),

@@ -1,5 +1,6 @@
 //! Serves a selection of skills, and makes it again when a catalog or the settings change.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use duta_engine::{
     Agent, Failure, Incoming, Outcome, Plan, Profile, Released, ReplaceableAgent, StartHook, Turn,
 };
 use futures_util::StreamExt;
-use futures_util::stream::{BoxStream, SelectAll};
+use futures_util::stream::BoxStream;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -18,15 +19,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::known::KnownSkills;
 use super::known_store::{self, LoadAtStart, StoredCopy};
 use super::selection::History;
-use super::transform::redact_catalog;
+use super::transform::prepare_catalog;
 use super::{AgentSettings, PublishError, PublishReport, Selection};
-use crate::{LoadContext, SkillCatalog, Skills, Source};
+use crate::{CredentialRenewal, LoadContext, LoadedSource, SkillCatalog, Skills, Source};
 
 /// How long after a failure the known skills are stored again.
 const SAVE_RETRY: Duration = Duration::from_secs(15);
-
-/// Each new catalog, with the position of its source.
-type CatalogUpdates = SelectAll<BoxStream<'static, (usize, SkillCatalog)>>;
 
 /// What the owner of a [`Publication`] does each time that the agent is made.
 pub trait PublishHooks: Send + 'static {
@@ -43,8 +41,20 @@ pub trait PublishHooks: Send + 'static {
 
 /// The sources of one agent, loaded but not yet served.
 pub struct LoadedSources {
+    kinds: Vec<&'static str>,
     catalogs: Vec<SkillCatalog>,
-    updates: CatalogUpdates,
+    updates: Vec<Option<BoxStream<'static, SkillCatalog>>>,
+}
+
+/// A change to one of a served agent's sources, which has been checked and is not yet in force.
+pub struct SourceChange {
+    index: usize,
+    step: SourceStep,
+}
+
+enum SourceStep {
+    Renew(CredentialRenewal),
+    Replace(Box<LoadedSource>),
 }
 
 /// The handle by which a served agent's settings are changed.
@@ -52,7 +62,10 @@ pub struct LoadedSources {
 pub struct Publication(SourceAgent);
 
 pub(super) struct PublicationState {
+    kinds: Vec<&'static str>,
     catalogs: Vec<SkillCatalog>,
+    /// For each source whose skills may change, the task that follows it.
+    followers: Vec<Option<AbortOnDropHandle<()>>>,
     settings: AgentSettings,
     pub(super) history: History,
     /// It is `None` until a server has opened its store.
@@ -72,7 +85,7 @@ pub(super) struct PublicationState {
 pub struct SourceAgent {
     served: ReplaceableAgent,
     state: Arc<Mutex<PublicationState>>,
-    _following: Arc<AbortOnDropHandle<()>>,
+    _saving: Arc<AbortOnDropHandle<()>>,
 }
 
 impl LoadedSources {
@@ -81,17 +94,12 @@ impl LoadedSources {
         sources: &[Box<dyn Source>],
         context: &LoadContext,
     ) -> Result<Self, PublishError> {
-        let mut loaded = Self { catalogs: Vec::new(), updates: SelectAll::new() };
+        let kinds = sources.iter().map(|source| source.kind()).collect();
+        let mut loaded = Self { kinds, catalogs: Vec::new(), updates: Vec::new() };
         for (index, source) in sources.iter().enumerate() {
-            let position = sources[..index].iter().filter(|it| it.kind() == source.kind()).count();
-            let context = LoadContext { position, ..context.clone() };
-            let source = source.load(&context).await;
-            let source =
-                source.map_err(|it| PublishError::Source { index, error: it.redacted() })?;
-            loaded.catalogs.push(redact_catalog(source.catalog));
-            if let Some(updates) = source.updates {
-                loaded.updates.push(updates.map(move |it| (index, redact_catalog(it))).boxed());
-            }
+            let source = load_source(&**source, &loaded.kinds[..index], context).await?;
+            loaded.catalogs.push(source.catalog);
+            loaded.updates.push(source.updates);
         }
         Ok(loaded)
     }
@@ -112,11 +120,13 @@ impl LoadedSources {
         selection: Selection,
         hooks: impl PublishHooks,
     ) -> (Publication, PublishReport) {
-        let Self { catalogs, updates } = self;
+        let Self { kinds, catalogs, updates } = self;
         let served = ReplaceableAgent::new(Skills::new("", ""));
         let state = Arc::new_cyclic(|this| {
             Mutex::new(PublicationState {
+                kinds,
                 catalogs,
+                followers: updates.iter().map(|_| None).collect(),
                 settings: AgentSettings::default(),
                 history: History::default(),
                 stored: None,
@@ -128,30 +138,57 @@ impl LoadedSources {
             })
         });
         state.lock().serve(selection);
-        let following = tokio::spawn(follow(Arc::clone(&state), updates));
-        let _following = Arc::new(AbortOnDropHandle::new(following));
-        let publication = Publication(SourceAgent { served, state, _following });
+        updates.into_iter().enumerate().for_each(|(index, it)| state.lock().follow(index, it));
+        let _saving =
+            Arc::new(AbortOnDropHandle::new(tokio::spawn(keep_saving(Arc::clone(&state)))));
+        let publication = Publication(SourceAgent { served, state, _saving });
         let report = publication.report();
         (publication, report)
     }
 }
 
-/// Publishes each new catalog, and keeps the store's copy of the known skills current.
-async fn follow(state: Arc<Mutex<PublicationState>>, mut updates: CatalogUpdates) {
+/// Loads the source that comes after sources of these `earlier` kinds.
+async fn load_source(
+    source: &dyn Source,
+    earlier: &[&str],
+    context: &LoadContext,
+) -> Result<LoadedSource, PublishError> {
+    let position = earlier.iter().filter(|kind| **kind == source.kind()).count();
+    let loaded = source.load(&LoadContext { position, ..context.clone() }).await;
+    let LoadedSource { catalog, updates } =
+        loaded.map_err(|it| PublishError::Source { index: earlier.len(), error: it.redacted() })?;
+    let updates = updates.map(|updates| updates.map(prepare_catalog).boxed());
+    Ok(LoadedSource { catalog: prepare_catalog(catalog), updates })
+}
+
+/// Publishes each new catalog of the source at `index`.
+async fn follow(
+    state: Weak<Mutex<PublicationState>>,
+    index: usize,
+    mut updates: BoxStream<'static, SkillCatalog>,
+) {
+    while let Some((catalog, state)) = updates.next().await.zip(state.upgrade()) {
+        // Another replica may have met this source first. Without the store, what is known here
+        // still withholds the new skills.
+        if let Err(why) = known_store::refresh(&state).await {
+            tracing::warn!("cannot read which skills are known: {why:?}");
+        }
+        let mut state = state.lock();
+        // The source may just have been replaced.
+        if state.followers[index].as_ref().is_some_and(|it| it.as_ref().id() == tokio::task::id()) {
+            state.catalogs[index] = catalog;
+            state.republish();
+            state.unsaved.notify_one();
+        }
+    }
+}
+
+/// Keeps the store's copy of the known skills current.
+async fn keep_saving(state: Arc<Mutex<PublicationState>>) {
     let unsaved = Arc::clone(&state.lock().unsaved);
     let mut has_failed = false;
     loop {
         tokio::select! {
-            Some((index, catalog)) = updates.next() => {
-                // Another replica may have met this source first. Without the store, what is known
-                // here still withholds the new skills.
-                if let Err(why) = known_store::refresh(&state).await {
-                    tracing::warn!("cannot read which skills are known: {why:?}");
-                }
-                let mut state = state.lock();
-                state.catalogs[index] = catalog;
-                state.republish();
-            }
             () = unsaved.notified() => {}
             () = sleep(SAVE_RETRY), if has_failed => {}
         }
@@ -173,16 +210,57 @@ impl Publication {
         self.0.state.lock().report.clone()
     }
 
-    /// Checks new settings against what the sources offer now. Nothing changes yet.
-    pub fn select(&self, settings: AgentSettings) -> Result<Selection, PublishError> {
-        let state = self.0.state.lock();
-        Selection::strict(settings, state.history.clone(), &state.catalogs)
+    /// Prepares to put `source` in the place of the source at `index`. If the two differ
+    /// `only_in_credentials`, the source may keep its skills and its connections.
+    pub async fn prepare_source(
+        &self,
+        index: usize,
+        source: &dyn Source,
+        only_in_credentials: bool,
+        context: &LoadContext,
+    ) -> Result<SourceChange, PublishError> {
+        let (renewal, earlier) = {
+            let state = self.0.state.lock();
+            let renew = || source.renew_credentials(&state.catalogs[index], context);
+            (only_in_credentials.then(renew).transpose(), state.kinds[..index].to_vec())
+        };
+        let renewal = renewal.map_err(|it| PublishError::Source { index, error: it.redacted() })?;
+        let step = match renewal.flatten() {
+            Some(renewal) => SourceStep::Renew(renewal),
+            None => SourceStep::Replace(load_source(source, &earlier, context).await?.into()),
+        };
+        Ok(SourceChange { index, step })
     }
 
-    /// Puts the settings of `selection` in force. This cannot fail, so that a reload can check all of
+    /// Checks new settings against what the sources offer after `changes`. Nothing changes yet.
+    pub fn select(
+        &self,
+        settings: AgentSettings,
+        changes: &[SourceChange],
+    ) -> Result<Selection, PublishError> {
+        let state = self.0.state.lock();
+        let mut catalogs = Cow::Borrowed(&state.catalogs[..]);
+        for change in changes {
+            change.catalog().inspect(|new| catalogs.to_mut()[change.index].clone_from(new));
+        }
+        Selection::strict(settings, state.history.clone(), &catalogs)
+    }
+
+    /// Makes `changes`, none of which has a new catalog.
+    pub fn change_sources(&self, changes: Vec<SourceChange>) {
+        self.0.state.lock().change_sources(changes);
+    }
+
+    /// Puts `selection` in force, with the `changes` that it was made for. This cannot fail, so that a reload can check all of
     /// its changes before it makes any.
-    pub fn replace(&self, selection: Selection, hooks: impl PublishHooks) {
+    pub fn replace(
+        &self,
+        selection: Selection,
+        changes: Vec<SourceChange>,
+        hooks: impl PublishHooks,
+    ) {
         let mut state = self.0.state.lock();
+        state.change_sources(changes);
         let known = std::mem::take(&mut state.history.known);
         (state.settings, state.history) = (selection.settings, selection.history);
         state.history.known = known;
@@ -193,7 +271,35 @@ impl Publication {
     }
 }
 
+impl SourceChange {
+    /// The source's new catalog, unless it keeps its skills.
+    pub fn catalog(&self) -> Option<&SkillCatalog> {
+        match &self.step {
+            SourceStep::Renew(_) => None,
+            SourceStep::Replace(source) => Some(&source.catalog),
+        }
+    }
+}
+
 impl PublicationState {
+    fn change_sources(&mut self, changes: Vec<SourceChange>) {
+        for SourceChange { index, step } in changes {
+            match step {
+                SourceStep::Renew(renew) => renew(),
+                SourceStep::Replace(source) => {
+                    self.catalogs[index] = source.catalog;
+                    self.follow(index, source.updates);
+                }
+            }
+        }
+    }
+
+    /// Follows `updates` for the source at `index`, in place of any earlier ones.
+    fn follow(&mut self, index: usize, updates: Option<BoxStream<'static, SkillCatalog>>) {
+        let follower = |updates| tokio::spawn(follow(self.this.clone(), index, updates));
+        self.followers[index] = updates.map(follower).map(AbortOnDropHandle::new);
+    }
+
     /// Notes what the store holds, and publishes by `known` if that is news.
     pub(super) fn adopt(&mut self, stored: StoredCopy, known: Option<KnownSkills>) {
         self.stored = Some(stored);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use duta_engine::store::StoredDocument;
-use duta_engine::{StartHook, Store};
+use duta_engine::{StartContext, StartHook, Store};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -35,7 +35,7 @@ pub(super) struct LoadAtStart(pub(super) Weak<Mutex<PublicationState>>);
 
 #[async_trait]
 impl StartHook for LoadAtStart {
-    async fn start(&self, store: &Arc<dyn Store>, agent: &str) -> Result<(), String> {
+    async fn start(&self, StartContext { store, agent, .. }: &StartContext) -> Result<(), String> {
         let Some(state) = self.0.upgrade() else { return Ok(()) };
         let (store, key) = (Arc::downgrade(store), format!("{COLLECTION}:{agent}"));
         let empty = StoredCopy { store, key, version: 0, known: Arc::default() };

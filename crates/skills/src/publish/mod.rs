@@ -20,7 +20,7 @@ mod tables;
 mod transform;
 
 pub use access::{Access, plain_policy, policy_for};
-pub use agent::{LoadedSources, Publication, PublishHooks, SourceAgent};
+pub use agent::{LoadedSources, Publication, PublishHooks, SourceAgent, SourceChange};
 pub use error::PublishError;
 pub use publisher::Publisher;
 pub use report::{PublishReport, SkillReport, Verdict};

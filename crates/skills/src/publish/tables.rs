@@ -111,6 +111,13 @@ impl<'a> Tables<'a> {
                     Err(TransformError::Inapplicable(why)) if !is_exact => {
                         used.inapplicable.entry(index).or_insert_with(|| Some(about(why)));
                     }
+                    Err(TransformError::NoSuchField(missing)) if !is_exact => {
+                        used.inapplicable.entry(index).or_insert_with(|| Some(missing.to_string()));
+                        changed = missing.into_skill();
+                    }
+                    Err(TransformError::NoSuchField(missing)) => {
+                        return Err(transform.error(key, missing.to_string()));
+                    }
                     Err(TransformError::Inapplicable(why) | TransformError::Invalid(why)) => {
                         return Err(transform.error(key, about(why)));
                     }

@@ -10,6 +10,7 @@ use duta_engine::{Profile, SkillProfile};
 use duta_trust::secrets::Redactor;
 
 use super::PublishError;
+use crate::shaping::MissingField;
 use crate::{Skill, SkillCatalog};
 
 /// One change to a skill, under the name of the setting that asks for it.
@@ -36,6 +37,8 @@ pub enum TransformError {
     /// The skill has nothing for it to change. Under a selector the skill is published unchanged, and
     /// this is an error only if it holds for every skill that the selector publishes.
     Inapplicable(String),
+    /// Like `Inapplicable`, but under a selector the skill goes on as this error has it.
+    NoSuchField(Box<MissingField>),
     /// The skill must not be published with these settings.
     Invalid(String),
 }
@@ -86,10 +89,18 @@ impl fmt::Debug for Transform {
     }
 }
 
+/// Gives each skill of a `catalog` that has just been loaded what its whole source has.
+pub(super) fn prepare_catalog(mut catalog: SkillCatalog) -> SkillCatalog {
+    for Skill(skill) in &mut catalog.skills {
+        skill.caller_check.clone_from(&catalog.caller_check);
+    }
+    redact_catalog(catalog)
+}
+
 /// Hides a source's secrets in all that its catalog shows, and in all that its skills will show.
 ///
 /// It runs once for each catalog and before the operator's transforms, whose text needs no redaction.
-pub(super) fn redact_catalog(mut catalog: SkillCatalog) -> SkillCatalog {
+fn redact_catalog(mut catalog: SkillCatalog) -> SkillCatalog {
     let Some(redactor) = &catalog.redactor else { return catalog };
     let Profile { name, description, version, .. } = &mut catalog.profile;
     let reasons = catalog.omitted.iter_mut().map(|(_, reason)| reason);

@@ -3,6 +3,7 @@
 mod answer;
 mod call;
 mod choose;
+mod deferred;
 mod fields;
 mod find;
 mod foreign;
@@ -25,7 +26,7 @@ use duta_engine::{
     Agent, AnyAgent, Caller, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn,
 };
 use duta_types::mcp::TOOL_CALL;
-use duta_types::{Error, ExactJson, Part};
+use duta_types::{Error, ErrorKind, ExactJson, Part};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -45,6 +46,7 @@ use crate::structured_input::schema_part;
 use crate::{Skill, files};
 use answer::AcceptedAnswer;
 use choose::{CallInput, ChosenCall};
+use deferred::DeferredInput;
 use pending::PendingCall;
 
 /// An [`Agent`] that routes each message to one of its skills, with no model.
@@ -117,11 +119,24 @@ impl Skills {
         self
     }
 
-    /// Plans the turn for a skill that has been chosen, if its input is valid.
-    fn check(&self, incoming: &Incoming<'_>, mut choice: ChosenCall) -> Plan {
+    /// Plans the turn for a skill that has been chosen, if its input is valid. `has_passed` says
+    /// whether this very call has passed its rules before.
+    fn check(
+        &self,
+        incoming: &Incoming<'_>,
+        mut choice: ChosenCall,
+        has_passed: impl Fn(&SkillDefinition, &ExactJson) -> bool,
+    ) -> Plan {
         let skill = &self.skills[choice.skill];
         let policy = skill.policy().clone();
         let sign_in = incoming.caller().is_anonymous() && !policy.is_public();
+        if let Some(Err(why)) =
+            skill.caller_check.as_ref().filter(|_| !sign_in).map(|it| it.check(incoming.caller()))
+        {
+            let why = format!("`{}` was not called: {why}", skill.id());
+            return Plan::refuse(Error::new(ErrorKind::PermissionDenied, why))
+                .for_skill(skill.id());
+        }
         let mut fields = match &mut choice.input {
             CallInput::Fields(fields) => Some(fields),
             CallInput::Parts(_) => None,
@@ -146,6 +161,9 @@ impl Skills {
         let plan = match errors {
             None if sign_in => {
                 Plan::run(policy).remembering(PendingCall::memo(skill, choice.input, true))
+            }
+            None if matches!(&choice.input, CallInput::Fields(it) if has_passed(skill, it)) => {
+                Plan::run(policy).continuing().carrying(PlannedWork::Call(choice))
             }
             None if policy.has_rules() || incoming.wants_input() => {
                 match plan_with_input(skill, &choice.input) {
@@ -191,6 +209,7 @@ impl Skills {
             is_read_only: skill.policy().is_read_only(),
             pages: 1,
             published: Arc::clone(&self.by_origin),
+            deferred: None,
         }
     }
 
@@ -283,9 +302,12 @@ impl Agent for Skills {
         if let Some(asked) = incoming.memo().and_then(|memo| memo.to().ok()) {
             return self.plan_answer(incoming, asked);
         }
+        if let Some(deferred) = incoming.memo().and_then(|memo| memo.to().ok()) {
+            return self.plan_deferred(incoming, &deferred);
+        }
         let pending = incoming.memo().and_then(|memo| memo.to::<PendingCall>().ok());
         match self.choose(incoming, pending.as_ref()) {
-            Ok(choice) => self.check(incoming, choice),
+            Ok(choice) => self.check(incoming, choice, |_, _| false),
             Err(error) => {
                 let hint = Part::text(usage_hints::for_route_error(&self.skills, &error, incoming));
                 let asked = pending
@@ -315,9 +337,14 @@ impl Agent for Skills {
         let footer = link.map(|url| format!("\n\nContinue at {url}")).unwrap_or_default();
         match (&skill.handler, input) {
             (SkillHandler::Fields(schema, handler), CallInput::Fields(mut fields)) => {
+                let deferred = DeferredInput::memo(skill, &fields);
                 let options = CallOptions::take(&mut fields, schema)?;
                 let context = self.call_context(index, turn, footer, options.fields);
-                handler(fields, CallContext { pages: options.pages.unwrap_or(1), ..context }).await
+                handler(
+                    fields,
+                    CallContext { pages: options.pages.unwrap_or(1), deferred, ..context },
+                )
+                .await
             }
             (
                 SkillHandler::Content(handler) | SkillHandler::Message(handler),

@@ -12,7 +12,7 @@ use super::input_schema::{self, PathStep};
 use super::preset::{self, PresetField, PresetFields, PresetValue};
 use super::{ShapingError, check_path, output_schema};
 use crate::key_value::examples;
-use crate::publish::{SkillSettings, Transform};
+use crate::publish::{SkillSettings, Transform, TransformError};
 use crate::router::advertise_fields;
 use crate::schema::{Schema, sample};
 use crate::{Skill, SkillDefinition, SkillHandler};
@@ -66,8 +66,17 @@ impl SkillSettings {
         setting: &'static str,
         change: impl Fn(SkillDefinition) -> Shaped + Send + Sync + 'static,
     ) -> Self {
-        let change = move |Skill(skill)| change(skill).map(Skill).map_err(|it| it.to_string());
-        Transform::new(setting, change).add_to(self)
+        let change = move |Skill(skill), _| match change(skill) {
+            Ok(skill) => Ok(Skill(skill)),
+            Err(ShapingError::NoSuchField(missing)) => Err(TransformError::NoSuchField(missing)),
+            Err(ShapingError::Invalid(why)) => Err(TransformError::Invalid(why)),
+        };
+        match (Transform::selective(setting, change), setting) {
+            (transform, "id") => transform.renaming(),
+            (transform, "set" | "hide") => transform.restricting(),
+            (transform, _) => transform,
+        }
+        .add_to(self)
     }
 }
 

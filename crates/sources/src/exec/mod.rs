@@ -21,9 +21,12 @@ pub use source::Exec;
 #[cfg(feature = "mcp")]
 pub(crate) use {process::ProcessGroup, program::log_stderr};
 
+use crate::credentials::SourceCredentials;
+
 /// What the skill of a command needs for each call.
 struct CommandRunner {
     program: Program,
+    credentials: Arc<SourceCredentials>,
     /// Shared by all commands, to bound how many run at once.
     slots: Arc<Semaphore>,
 }
@@ -54,17 +57,25 @@ async fn execute(
     context: CallContext,
 ) -> Result<Outcome, Failure> {
     let turn = &context.turn;
+    let credential = match command.credentials.of_turn(turn) {
+        Ok(credential) => credential,
+        Err(error) => return command.credentials.end_turn(error, &context).await,
+    };
     // Most commands keep no state, so an anonymous caller is not told of it at each call.
     if let Some(notice) = identity::state_notice(turn).filter(|_| !turn.caller().is_shared()) {
         turn.progress(notice).await;
     }
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
-    let mut process =
-        CommandProcess::start(&command.program, turn, input.collect::<Vec<_>>().join("\n"))
-            .map_err(|error| {
-                tracing::error!("cannot start {}: {error}", command.program.path.display());
-                Failure::new("The command could not be started.").without_effect(!turn.is_resumed())
-            })?;
+    let mut process = CommandProcess::start(
+        &command.program,
+        &credential.environment,
+        turn,
+        input.collect::<Vec<_>>().join("\n"),
+    )
+    .map_err(|error| {
+        tracing::error!("cannot start {}: {error}", command.program.path.display());
+        Failure::new("The command could not be started.").without_effect(!turn.is_resumed())
+    })?;
     tokio::select! {
         outcome = follow(&mut process, &context) => return outcome,
         () = turn.stopped() => {}

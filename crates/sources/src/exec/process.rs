@@ -1,5 +1,6 @@
 //! A child in a process group of its own, so that stopping it stops all that it started.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -58,9 +59,15 @@ pub(super) struct CommandProcess {
 }
 
 impl CommandProcess {
-    pub(super) fn start(program: &Program, turn: &Turn, input: String) -> io::Result<Self> {
+    pub(super) fn start(
+        program: &Program,
+        callers_own: &BTreeMap<String, String>,
+        turn: &Turn,
+        input: String,
+    ) -> io::Result<Self> {
         let mut child = program
             .command()
+            .envs(callers_own)
             .env("DUTA_TASK_ID", turn.task_id())
             .envs(identity::variables(turn.caller().name(), turn.context_id(), turn.agent_name()))
             .env("DUTA_ACTORS", serde_json::Value::from(turn.caller().actors()).to_string())

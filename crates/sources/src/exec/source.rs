@@ -8,6 +8,7 @@ use duta_skills::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, 
 use futures_util::future::BoxFuture;
 
 use super::{CommandLine, CommandRunner, skill};
+use crate::credentials::{CredentialSettings, CredentialTarget, SourceCredentials};
 
 /// A source whose one skill runs a command. The command reads the message on stdin, and its stdout is
 /// the result. No shell is involved, and no input reaches the arguments.
@@ -17,7 +18,7 @@ pub struct Exec {
     command: CommandLine,
     id: String,
     is_read_only: bool,
-    secrets: Vec<String>,
+    credentials: CredentialSettings,
 }
 
 impl_secrets!(Exec);
@@ -30,7 +31,7 @@ impl Exec {
             command: CommandLine::new(command),
             id: "run".to_owned(),
             is_read_only: false,
-            secrets: Vec::new(),
+            credentials: CredentialSettings::default(),
         }
     }
 
@@ -55,17 +56,26 @@ impl Source for Exec {
         context: &'a LoadContext,
     ) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
         Box::pin(async move {
-            let secrets = self.command.secret_places(&self.secrets).find(&context.variables);
-            let redactor = redaction::register(&secrets);
+            let secrets =
+                self.command.secret_places(&self.credentials.secrets).find(&context.variables);
+            let redactor = redaction::register(secrets.redactor());
+            let target = CredentialTarget::command(context);
+            let credentials =
+                SourceCredentials::new(&self.credentials, target, &redactor, context)?;
+            let caller_check = credentials.caller_check();
             let runner = CommandRunner {
                 program: self.command.resolve()?,
+                credentials,
                 slots: Arc::clone(&context.command_slots),
             };
             let skills = vec![skill(&self.id, plain_policy(self.is_read_only), runner)];
             Ok(LoadedSource::from(SkillCatalog {
-                has_credentials: self.command.has_credentials() || secrets.has_credential(),
+                has_credentials: self.command.has_credentials()
+                    || self.credentials.has_any()
+                    || secrets.has_credential(),
                 // The operator has named this very command, so nothing is published by surprise.
                 allows_writes: true,
+                caller_check,
                 redactor: Some(redactor),
                 ..SkillCatalog::new(Profile::new("Command", "Runs a command."), skills)
             }))

@@ -56,6 +56,11 @@ impl McpTool {
     }
 
     async fn begin(&self, input: ExactJson, context: CallContext) -> Result<Outcome, Failure> {
+        let credentials = &self.server.lister.settings.credentials;
+        let signed_in = async { credentials.of_turn(&context.turn)?.token(None).await };
+        if let Err(error) = signed_in.await {
+            return credentials.end_turn(error, &context).await;
+        }
         let mut params = json!({ "name": self.name, "arguments": with_exact_numbers(input) });
         let count =
             hops::of(context.turn.message(), context.turn.request_metadata()).saturating_add(1);
@@ -85,6 +90,8 @@ impl McpTool {
     ) -> Result<Outcome, Failure> {
         let WaitingCall { mut session, place } = serde_json::from_str(state)
             .map_err(|_| self.failure(&McpError::QuestionNotFound, false, &context))?;
+        let credential = self.server.lister.settings.credentials.of_turn(&context.turn);
+        credential.map_err(|error| self.failure(&error.into(), true, &context))?;
         // Format 1 did not store it.
         context.turn.agent_name().clone_into(&mut session.agent);
         let answer = match answer {
@@ -100,6 +107,7 @@ impl McpTool {
         };
         let (connection, _lease) =
             connected.map_err(|error| self.failure(&error, true, &context))?;
+        connection.credential.refresh(context.turn.caller());
         match resume(place, answer, &connection, &context.turn).await {
             Ok(step) => self.drive(step, false, &connection, session, context).await,
             Err(error) => {
@@ -159,9 +167,9 @@ impl McpTool {
         is_in_doubt: bool,
         context: &CallContext,
     ) -> Failure {
-        let endpoint = &self.server.lister.settings.endpoint;
+        let settings = &self.server.lister.settings;
         if !matches!(error, McpError::Refused { .. }) {
-            let (name, why) = (endpoint.name(), error.for_operator());
+            let (name, why) = (settings.endpoint.name(), error.for_operator());
             tracing::warn!(skill = ?self.id, "the MCP server {name} {why}");
         }
         let advice = match is_in_doubt && !self.is_read_only {
@@ -170,9 +178,9 @@ impl McpTool {
         };
         let mut error = error.clone();
         if let McpError::Refused { message, .. } = &mut error {
-            *message = context.filter.quote_or_excuse(&endpoint.redact(message));
+            *message = context.filter.quote_or_excuse(&settings.redact(message));
         }
-        let why = endpoint.redact(&error.to_string());
+        let why = settings.redact(&error.to_string());
         let why = why.trim_end_matches('.');
         Failure::new(format!("`{}` failed: the MCP server {why}.{advice}", context.skill.id))
             .in_doubt(is_in_doubt)

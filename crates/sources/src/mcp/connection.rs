@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use duta_engine::Caller;
 use parking_lot::Mutex;
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ClientRequest, ClientResult, CustomRequest, ErrorCode,
@@ -19,6 +20,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use super::credential::ConnectionCredential;
 use super::error::McpError;
 use super::http_client::McpHttpClient;
 use super::inbox::{Inbox, InboxTransport};
@@ -46,7 +48,7 @@ pub(super) enum Handshake {
 #[derive(Clone, Copy)]
 pub(super) enum ConnectionScope<'a> {
     Shared,
-    Context(&'a SessionKey),
+    Context(&'a SessionKey, &'a Caller),
     /// One context, which is not known yet.
     NextContext,
 }
@@ -57,6 +59,7 @@ pub(super) struct McpConnection {
     pub(super) id: String,
     service: RunningService<RoleClient, ClientHandler>,
     is_over_sse: bool,
+    pub(super) credential: Arc<ConnectionCredential>,
     pub(super) inbox: Arc<Inbox>,
     /// The calls that the server keeps open while it waits for an answer, by the id of Duta's task.
     pub(super) held: Mutex<HashMap<String, HeldRequest>>,
@@ -84,15 +87,22 @@ impl McpConnection {
             }
         };
         let is_over_sse = handshake == Handshake::OverSse;
+        let caller = match scope {
+            ConnectionScope::Context(_, caller) => Some(caller.clone()),
+            ConnectionScope::Shared | ConnectionScope::NextContext => None,
+        };
+        let credential = Arc::new(ConnectionCredential::new(&settings.credentials, caller));
         let opened = match &settings.endpoint {
             McpEndpoint::Command(program) => {
-                let (name, variables) = (settings.endpoint.name(), scope.variables(&id));
+                let (name, own) = (settings.endpoint.name(), credential.current()?);
+                let variables = own.environment.iter().map(|(name, it)| (&**name, it.clone()));
+                let variables = variables.chain(scope.variables(&id)).collect();
                 let pipes = stdio::start(program, variables, name, limit, Arc::clone(&inbox))?;
                 shake_hands(pipes, mode, &inbox).await
             }
-            McpEndpoint::Http { url, headers, tokens, connector } => {
-                let (tokens, own_inbox) = (tokens.clone(), Arc::clone(&inbox));
-                let http = McpHttpClient::new(url, headers, tokens, connector, limit, own_inbox);
+            McpEndpoint::Http { url, connector } => {
+                let (credential, own_inbox) = (Arc::clone(&credential), Arc::clone(&inbox));
+                let http = McpHttpClient::new(url, credential, connector, limit, own_inbox);
                 if is_over_sse {
                     let sse = Box::pin(SseTransport::open(http)).await?;
                     shake_hands(sse, mode, &inbox).await.map_err(McpError::in_sse_handshake)
@@ -105,6 +115,7 @@ impl McpConnection {
             id,
             service: opened?,
             is_over_sse,
+            credential,
             inbox,
             held: Mutex::default(),
             waiting: Mutex::default(),
@@ -158,7 +169,7 @@ impl ConnectionScope<'_> {
     fn variables(self, id: &str) -> Vec<(&'static str, String)> {
         match self {
             Self::Shared => Vec::new(),
-            Self::Context(key) => key.variables().into(),
+            Self::Context(key, _) => key.variables().into(),
             // If the variables were unset, a server that names files after them would mix all callers' files.
             Self::NextContext => identity::variables(&format!("unknown:{id}"), id, "").into(),
         }

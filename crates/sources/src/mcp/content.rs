@@ -46,8 +46,8 @@ pub(super) fn outcome(
         structured.map(|data| message::unpack(&data).ok_or_else(invalid)).transpose()?;
     if result.is_error == Some(true) {
         let said = [&*text].into_iter().chain(structured.as_ref().map(Json::as_str));
-        let endpoint = &tool.server.lister.settings.endpoint;
-        let said = Vec::from_iter(said.filter(|it| !it.is_empty()).map(|it| endpoint.redact(it)));
+        let settings = &tool.server.lister.settings;
+        let said = Vec::from_iter(said.filter(|it| !it.is_empty()).map(|it| settings.redact(it)));
         let why = said.iter().find_map(|text| filter.quote(text));
         let why = why.or_else(|| said.first().map(|text| filter.quote_or_excuse(text)));
         let why = clip(why.as_deref().unwrap_or("it gave no reason"), ERROR_CHARS);

@@ -13,6 +13,7 @@ use super::error::McpError;
 use super::server::McpServer;
 use super::session_record::SessionRecord;
 use super::sessions::{SessionKey, SessionLease};
+use crate::credentials::grants_of;
 
 /// How often a turn tries to record its session. A failed attempt has lost a race with another replica.
 const TRIES: usize = 8;
@@ -40,6 +41,10 @@ impl McpServer {
             context: context.to_owned(),
             agent: turn.agent_name().to_owned(),
             scopes: scopes.iter().cloned().collect(),
+            grants: match self.lister.settings.credentials.is_per_caller() {
+                true => grants_of(turn.caller()),
+                false => String::new(),
+            },
         }
     }
 
@@ -50,6 +55,9 @@ impl McpServer {
         turn: &Turn,
     ) -> Result<Connected<'_>, McpError> {
         let settings = &self.lister.settings;
+        if settings.credentials.is_per_caller() && !self.is_stateful(key).await? {
+            return Box::pin(self.connect_without_state(&key.without_context(), turn)).await;
+        }
         // A session goes on working while the connection that lists the tools is down.
         let lease = match self.sessions.existing(key) {
             Some(lease) => lease,
@@ -67,16 +75,44 @@ impl McpServer {
                 self.sessions.lease(key).await?
             }
         };
-        Ok((Box::pin(self.enter(&lease, key, turn)).await?, Some(lease)))
+        let connection = Box::pin(self.enter(&lease, key, turn)).await?;
+        connection.credential.refresh(turn.caller());
+        Ok((connection, Some(lease)))
+    }
+
+    async fn is_stateful(&self, key: &SessionKey) -> Result<bool, McpError> {
+        let has_session = !key.context.is_empty() && self.sessions.has(key);
+        Ok(has_session || self.lister.connection().await?.is_stateful(&self.lister.settings))
+    }
+
+    /// The caller's own connection to a server that keeps no state. Nothing is lost when it ends.
+    async fn connect_without_state(
+        &self,
+        key: &SessionKey,
+        turn: &Turn,
+    ) -> Result<Connected<'_>, McpError> {
+        let lease = self.sessions.lease(key).await?;
+        let alone = lease.slot.entering.lock().await;
+        let connection = match lease.slot.connection().filter(|it| !it.inbox.has_ended()) {
+            Some(connection) => connection,
+            None => self.open(key, turn).await?,
+        };
+        connection.credential.refresh(turn.caller());
+        lease.slot.set(Some(Arc::clone(&connection)));
+        drop(alone);
+        Ok((connection, Some(lease)))
     }
 
     /// The connection that a call of `key`'s is on, without making one.
     pub(super) async fn reconnect(&self, key: &SessionKey) -> Result<Connected<'_>, McpError> {
-        if let Some(lease) = self.sessions.existing(key) {
+        let is_per_caller = self.lister.settings.credentials.is_per_caller();
+        let callers_own =
+            || is_per_caller.then(|| self.sessions.existing(&key.without_context()))?;
+        if let Some(lease) = self.sessions.existing(key).or_else(callers_own) {
             return Ok((lease.slot.connection().ok_or(McpError::QuestionNotFound)?, Some(lease)));
         }
         let shared = self.lister.settled().await?;
-        match shared.is_stateful(&self.lister.settings) {
+        match is_per_caller || shared.is_stateful(&self.lister.settings) {
             true => Err(McpError::QuestionNotFound),
             false => Ok((shared, None)),
         }
@@ -91,7 +127,8 @@ impl McpServer {
         turn: &Turn,
     ) -> McpError {
         if !connection.inbox.is_private
-            || !(matches!(error, McpError::SessionNotFound) || self.refuses(connection, key).await)
+            || !(matches!(error, McpError::SessionNotFound)
+                || self.refuses(connection, key, turn).await)
         {
             return error;
         }
@@ -107,7 +144,7 @@ impl McpServer {
 
     /// Many servers answer 400, and not 404, for a session that they do not know. That is told from
     /// any other 400 by this: the session cannot even list the tools, while a new one can.
-    async fn refuses(&self, connection: &McpConnection, key: &SessionKey) -> bool {
+    async fn refuses(&self, connection: &McpConnection, key: &SessionKey, turn: &Turn) -> bool {
         let got_400 = || connection.inbox.got_400.swap(false, Ordering::Relaxed);
         let lists = async |on: &McpConnection| on.request("tools/list", json!({})).await.is_ok();
         if !got_400() || lists(connection).await {
@@ -116,7 +153,8 @@ impl McpServer {
         if connection.inbox.has_ended() {
             return true;
         }
-        let new = self.lister.open(connection.handshake(), ConnectionScope::Context(key));
+        let new =
+            self.lister.open(connection.handshake(), ConnectionScope::Context(key, turn.caller()));
         match Box::pin(new).await {
             // The old one is asked again, in case the server has only just recovered.
             Ok(new) => lists(&new).await && !lists(connection).await && got_400(),
@@ -139,7 +177,7 @@ impl McpServer {
             lease.slot.set(kept.clone());
             let connection = match kept {
                 Some(connection) => connection,
-                None if !record.has_state() => self.open(key).await?,
+                None if !record.has_state() => self.open(key, turn).await?,
                 None if record.note_loss().await? => return Err(McpError::LostState),
                 None => continue,
             };
@@ -151,11 +189,15 @@ impl McpServer {
         Err(McpError::StoreFailed("other replicas keep taking the context over".to_owned()))
     }
 
-    async fn open(&self, key: &SessionKey) -> Result<Arc<McpConnection>, McpError> {
+    async fn open(&self, key: &SessionKey, turn: &Turn) -> Result<Arc<McpConnection>, McpError> {
         let handshake = self.lister.connection().await?.handshake();
         match &self.spare {
             Some(spare) => spare.take(handshake).await,
-            None => self.lister.open(handshake, ConnectionScope::Context(key)).await.map(Arc::new),
+            None => self
+                .lister
+                .open(handshake, ConnectionScope::Context(key, turn.caller()))
+                .await
+                .map(Arc::new),
         }
     }
 }

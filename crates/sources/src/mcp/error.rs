@@ -1,7 +1,6 @@
 //! What can go wrong with a server, in words that a caller may see.
 
 use duta_net::{NetError, NetErrorKind};
-use duta_oauth::OAuthError;
 use duta_types::clip;
 use rmcp::ServiceError;
 use rmcp::model::{ErrorCode, ErrorData};
@@ -23,8 +22,8 @@ pub(super) enum McpError {
     StartFailed(String),
     #[error("cannot be reached")]
     Unreachable(String),
-    #[error("needs a token, which Duta could not get")]
-    NoToken(String),
+    #[error("was not called: {0}")]
+    NoCredential(String),
     #[error("redirects to an address that cannot be used")]
     Redirected(String),
     #[error("has only the older HTTP+SSE transport, which failed")]
@@ -76,7 +75,6 @@ impl McpError {
         match self {
             Self::StartFailed(cause)
             | Self::Unreachable(cause)
-            | Self::NoToken(cause)
             | Self::StoreFailed(cause)
             | Self::Redirected(cause)
             | Self::UnusableSse(cause) => {
@@ -99,8 +97,8 @@ impl McpError {
 
     /// Whether a request that ended with this error was certainly not acted on.
     pub(super) fn was_not_acted_on(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::NoToken(_) | Self::Status(401 | 429))
-            || matches!(self, Self::SessionNotFound | Self::LostState)
+        matches!(self, Self::Unreachable(_) | Self::Status(401 | 429))
+            || matches!(self, Self::SessionNotFound | Self::LostState | Self::NoCredential(_))
     }
 
     /// Wraps this error as the cause of a handshake that failed over HTTP+SSE.
@@ -127,12 +125,6 @@ impl McpError {
     /// This error as the answer to a request, which is the only way to get a cause out of `rmcp`'s streams.
     pub(super) fn to_answer(&self) -> ErrorData {
         ErrorData::new(ErrorCode::INTERNAL_ERROR, self.to_string(), Some(json!({ OWN: self })))
-    }
-}
-
-impl From<OAuthError> for McpError {
-    fn from(error: OAuthError) -> Self {
-        Self::NoToken(error.to_string())
     }
 }
 

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use duta_net::{Connector, Request, Response, UrlSource, display_url};
-use duta_oauth::TokenSource;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
+use http::{HeaderValue, Method, StatusCode};
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use rmcp_sse::{Error as SseError, Sse, SseStream};
 use url::Url;
 
+use super::credential::ConnectionCredential;
 use super::error::McpError;
 use super::inbox::Inbox;
 use super::settings::REQUEST_TIMEOUT;
@@ -25,7 +25,7 @@ const UNTIMED_METHODS: [&str; 3] = ["tools/call", "tasks/result", "subscriptions
 #[derive(Clone)]
 pub(super) struct McpHttpClient {
     base: Arc<Request>,
-    tokens: Option<Arc<TokenSource>>,
+    credential: Arc<ConnectionCredential>,
     connector: Connector,
     pub(super) limit: usize,
     pub(super) inbox: Arc<Inbox>,
@@ -34,15 +34,14 @@ pub(super) struct McpHttpClient {
 impl McpHttpClient {
     pub(super) fn new(
         url: &Url,
-        headers: &HeaderMap,
-        tokens: Option<Arc<TokenSource>>,
+        credential: Arc<ConnectionCredential>,
         connector: &Connector,
         limit: usize,
         inbox: Arc<Inbox>,
     ) -> Self {
-        let mut base = Request::get(url.clone()).headers(headers.clone()).follow_redirects();
+        let mut base = Request::get(url.clone()).follow_redirects();
         base.query_credentials = url.query().map(str::to_owned);
-        Self { base: Arc::new(base), tokens, connector: connector.clone(), limit, inbox }
+        Self { base: Arc::new(base), credential, connector: connector.clone(), limit, inbox }
     }
 
     pub(super) fn request(&self, method: Method) -> Request {
@@ -89,14 +88,25 @@ impl McpHttpClient {
         Err(McpError::Redirected(why))
     }
 
-    async fn send_signed_in(&self, request: Request) -> Result<Response, McpError> {
-        let send = |request| async {
+    /// A request whose token is refused has not run, and is sent once more with a new one.
+    async fn send_signed_in(&self, mut request: Request) -> Result<Response, McpError> {
+        let credential = self.credential.current()?;
+        // The protocol's own headers go over the configured ones.
+        let own = std::mem::replace(&mut request.headers, credential.headers.clone());
+        request.headers.extend(own);
+        let send = async |request| {
             let sent = self.connector.send(request, UrlSource::Operator).await;
             sent.map_err(|error| McpError::of_net(&error, self.limit))
         };
-        match &self.tokens {
-            Some(tokens) => tokens.send(&self.connector, request, send).await,
-            None => send(request).await,
+        let Some(first) = credential.token(None).await? else { return send(request).await };
+        let response = send(request.clone().header(AUTHORIZATION, first.clone())).await?;
+        match response.status() {
+            StatusCode::UNAUTHORIZED
+                if let Some(second) = credential.token(Some(&first)).await? =>
+            {
+                send(request.header(AUTHORIZATION, second)).await
+            }
+            _ => Ok(response),
         }
     }
 

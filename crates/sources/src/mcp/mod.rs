@@ -1,12 +1,14 @@
 //! The `mcp` source: the tools of an MCP server as skills.
 //!
 //! One connection lists the tools, and carries the calls of a server that keeps no state. A server
-//! that may keep state gets a further connection, or process, for each caller and context.
+//! that may keep state gets a further connection, or process, for each caller and context. Where
+//! each caller has a credential of its own, no call goes over a connection that is not that caller's.
 
 mod call;
 mod connection;
 mod content;
 mod context;
+mod credential;
 mod error;
 mod eviction;
 mod http_client;

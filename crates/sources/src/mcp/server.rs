@@ -22,8 +22,9 @@ impl McpServer {
     /// Starts to connect, and goes on trying until it can.
     pub(super) fn start(settings: McpSettings) -> Arc<Self> {
         let sessions = Arc::new(SessionPool::new(settings.limits.clone()));
-        let has_spare =
-            settings.has_spare && settings.stateful != Some(false) && settings.is_child();
+        // A child that has a caller's own variables cannot start before that caller is known.
+        let is_alike = settings.is_child() && !settings.credentials.is_per_caller();
+        let has_spare = settings.has_spare && settings.stateful != Some(false) && is_alike;
         let lister = Arc::new(ToolLister::new(settings));
         let spare = has_spare.then(|| Arc::new(SpareProcess::new(Arc::clone(&lister))));
         let maintenance = tokio::spawn({

@@ -43,7 +43,7 @@ impl<'a> SessionRecord<'a> {
     pub(super) async fn read(
         turn: &'a Turn,
         settings: &McpSettings,
-        SessionKey { caller, context, agent, scopes }: &SessionKey,
+        SessionKey { caller, context, agent, scopes, .. }: &SessionKey,
     ) -> Result<Self, McpError> {
         let (position, scopes) = (settings.position.to_string(), json!(scopes).to_string());
         let key = state_key(&[caller, context, agent, &position, &scopes]);

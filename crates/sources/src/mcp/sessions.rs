@@ -24,9 +24,17 @@ pub(super) struct SessionKey {
     /// With no context, the credential's scopes, so that a narrower one does not reach this state.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) scopes: BTreeSet<String>,
+    /// Where each caller has its own credential, the scopes and actors that this is made from.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) grants: String,
 }
 
 impl SessionKey {
+    /// The key of the one connection that all of this caller's contexts share, at a stateless server.
+    pub(super) fn without_context(&self) -> Self {
+        Self { context: String::new(), scopes: BTreeSet::new(), ..self.clone() }
+    }
+
     /// What tells a child whose work it does.
     pub(super) fn variables(&self) -> [(&'static str, String); 3] {
         let context = match self.scopes.is_empty() {

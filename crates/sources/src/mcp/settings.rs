@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_net::Connector;
-use duta_oauth::TokenSource;
 use duta_skills::SourceLimits;
-use http::HeaderMap;
 use url::Url;
 
+use crate::credentials::SourceCredentials;
 use crate::exec::Program;
 
 /// How long a server may take to answer any request other than a tool's own work.
@@ -21,10 +20,6 @@ pub(super) enum McpEndpoint {
     /// Streamable HTTP, or else the older HTTP+SSE.
     Http {
         url: Url,
-        /// Sent with each request.
-        headers: HeaderMap,
-        /// The source of the `Authorization` header, if OAuth is set up.
-        tokens: Option<Arc<TokenSource>>,
         /// Sends the requests, through the address guard.
         connector: Connector,
     },
@@ -33,6 +28,7 @@ pub(super) enum McpEndpoint {
 /// The resolved settings of one MCP server.
 pub(super) struct McpSettings {
     pub(super) endpoint: McpEndpoint,
+    pub(super) credentials: Arc<SourceCredentials>,
     /// Whether it keeps state between calls. By default a child does, and so does a server that
     /// gives a session id.
     pub(super) stateful: Option<bool>,
@@ -47,6 +43,27 @@ impl McpSettings {
     pub(super) fn is_child(&self) -> bool {
         matches!(self.endpoint, McpEndpoint::Command(_))
     }
+
+    /// `text` without the server's address or its credentials, which a server's errors may quote.
+    pub(super) fn redact(&self, text: &str) -> String {
+        /// A shorter value is too likely to be a word or a number of the text's own.
+        const MIN_SECRET: usize = 6;
+        let mut secrets: Vec<String> = match &self.endpoint {
+            McpEndpoint::Command(program) => program.environment.values().cloned().collect(),
+            McpEndpoint::Http { url, .. } => {
+                let shared = self.credentials.shared();
+                let values = shared.headers.values().filter_map(|value| value.to_str().ok());
+                let tokens = values.filter_map(|value| value.split_whitespace().next_back());
+                let authority = &url[url::Position::BeforeHost..url::Position::AfterPort];
+                let places = [url.as_str(), authority].into_iter().chain(url.password());
+                let query = url.query_pairs().map(|(_, value)| value.into_owned());
+                tokens.chain(places).map(str::to_owned).chain(query).collect()
+            }
+        };
+        secrets.retain(|secret| secret.len() >= MIN_SECRET);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+    }
 }
 
 impl McpEndpoint {
@@ -58,25 +75,5 @@ impl McpEndpoint {
                 program.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
             }
         }
-    }
-
-    /// `text` without this address or its credentials, which a server's errors may quote.
-    pub(super) fn redact(&self, text: &str) -> String {
-        /// A shorter value is too likely to be a word or a number of the text's own.
-        const MIN_SECRET: usize = 6;
-        let mut secrets: Vec<String> = match self {
-            Self::Command(program) => program.environment.values().cloned().collect(),
-            Self::Http { url, headers, .. } => {
-                let values = headers.values().filter_map(|value| value.to_str().ok());
-                let tokens = values.filter_map(|value| value.split_whitespace().next_back());
-                let authority = &url[url::Position::BeforeHost..url::Position::AfterPort];
-                let places = [url.as_str(), authority].into_iter().chain(url.password());
-                let query = url.query_pairs().map(|(_, value)| value.into_owned());
-                tokens.chain(places).map(str::to_owned).chain(query).collect()
-            }
-        };
-        secrets.retain(|secret| secret.len() >= MIN_SECRET);
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
     }
 }

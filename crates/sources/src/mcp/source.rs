@@ -1,21 +1,24 @@
 //! The settings of an `mcp` source, starting its server, and following the server's list of tools.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use duta_engine::Profile;
 use duta_skills::{
-    LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError, redaction,
+    CredentialRenewal, LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError,
+    redaction,
 };
-use duta_trust::secrets::Redactor;
+use duta_trust::secrets::Secrets;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, timeout};
 
 use super::server::McpServer;
 use super::settings::{McpEndpoint, McpSettings};
 use super::tool;
+use crate::credentials::{CredentialSettings, CredentialTarget, SourceCredentials};
 use crate::exec::CommandLine;
-use crate::http_settings::HttpSettings;
+use crate::http_source;
 
 /// How long one server may hold up the start of all the rest.
 const START_WAIT: Duration = Duration::from_secs(15);
@@ -29,9 +32,9 @@ const START_WAIT: Duration = Duration::from_secs(15);
 pub struct Mcp {
     /// `None` for a server that `command` starts.
     url: Option<String>,
-    http: HttpSettings,
+    credentials: CredentialSettings,
+    ca_cert: Option<PathBuf>,
     command: CommandLine,
-    secrets: Vec<String>,
     allows_writes: bool,
     prefix: String,
     filter: SkillFilter,
@@ -42,7 +45,8 @@ pub struct Mcp {
 /// How to reach a server, and what is known of its secrets.
 struct ResolvedServer {
     endpoint: McpEndpoint,
-    redactor: Arc<Redactor>,
+    target: CredentialTarget,
+    secrets: Secrets,
     has_credentials: bool,
 }
 
@@ -61,9 +65,9 @@ impl Mcp {
     pub fn command(command: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
             url: None,
-            http: HttpSettings::default(),
+            credentials: CredentialSettings::default(),
+            ca_cert: None,
             command: CommandLine::new(command),
-            secrets: Vec::new(),
             allows_writes: false,
             prefix: String::new(),
             filter: SkillFilter::default(),
@@ -95,17 +99,15 @@ impl Mcp {
     }
 
     fn resolve_command(&self, context: &LoadContext) -> Result<ResolvedServer, SourceError> {
-        let HttpSettings { headers, oauth, ca_cert } = &self.http;
-        if !headers.is_empty() || oauth.is_some() || ca_cert.is_some() {
-            let why =
-                "headers, `oauth` and `ca_cert` do not apply to an MCP server that is a command";
+        if self.ca_cert.is_some() {
+            let why = "`ca_cert` does not apply to an MCP server that is a command";
             return Err(SourceError::Setting(why.to_owned()));
         }
-        let secrets = self.command.secret_places(&self.secrets).find(&context.variables);
         Ok(ResolvedServer {
-            redactor: redaction::register(&secrets),
+            secrets: self.command.secret_places(&self.credentials.secrets).find(&context.variables),
             endpoint: McpEndpoint::Command(self.command.resolve()?),
-            has_credentials: self.command.has_credentials() || secrets.has_credential(),
+            target: CredentialTarget::command(context),
+            has_credentials: self.command.has_credentials(),
         })
     }
 
@@ -114,19 +116,14 @@ impl Mcp {
             let why = "`env` does not apply to an MCP server that is a URL";
             return Err(SourceError::Setting(why.to_owned()));
         }
-        self.http.check()?;
-        let url = HttpSettings::parse_url("an MCP server's address", url)?;
-        let secrets = self.http.secrets(vec![url.clone()], &self.secrets, context);
-        let redactor = redaction::register(&secrets);
-        let mut headers = self.http.header_map()?;
-        headers.values_mut().for_each(|value| value.set_sensitive(true));
-        let connector = self.http.connector(&context.connector)?;
-        let tokens =
-            self.http.oauth.as_ref().map(|it| it.start(Some(&url), &redactor)?.own_tokens());
+        let url = http_source::parse_url("an MCP server's address", url)?;
+        let connector = http_source::connector(&context.connector, self.ca_cert.as_deref())?;
+        let resource = Some(url.clone());
         Ok(ResolvedServer {
-            has_credentials: self.http.has_credentials(&url) || secrets.has_credential(),
-            endpoint: McpEndpoint::Http { url, headers, tokens: tokens.transpose()?, connector },
-            redactor,
+            secrets: http_source::secrets(&self.credentials, vec![url.clone()], context),
+            target: CredentialTarget { is_command: false, resource, connector: connector.clone() },
+            has_credentials: http_source::has_credentials(&url),
+            endpoint: McpEndpoint::Http { url, connector },
         })
     }
 }
@@ -141,12 +138,18 @@ impl Source for Mcp {
         context: &'a LoadContext,
     ) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
         Box::pin(async move {
-            let ResolvedServer { endpoint, redactor, has_credentials } = match &self.url {
+            let ResolvedServer { endpoint, target, secrets, has_credentials } = match &self.url {
                 Some(url) => self.resolve_url(url, context)?,
                 None => self.resolve_command(context)?,
             };
+            let has_credentials =
+                has_credentials || self.credentials.has_any() || secrets.has_credential();
+            let redactor = redaction::register(secrets.redactor());
+            let credentials =
+                SourceCredentials::new(&self.credentials, target, &redactor, context)?;
             let server = McpServer::start(McpSettings {
                 endpoint,
+                credentials: Arc::clone(&credentials),
                 stateful: self.stateful,
                 has_spare: self.has_spare && !context.is_dry_run,
                 position: context.position,
@@ -165,10 +168,12 @@ impl Source for Mcp {
                     ..SkillCatalog::new(Profile::new("", ""), Vec::new())
                 };
                 let listing = server.lister.listing();
-                let tools =
+                let mut tools =
                     listing.map_or_else(pending, |list| tool::catalog(&server, &list, &prefix));
+                credentials.attach_to(&mut tools.profile);
                 SkillCatalog {
                     has_credentials,
+                    caller_check: credentials.caller_check(),
                     allows_writes,
                     filter: filter.clone(),
                     origin: Some(origin.clone()),
@@ -178,6 +183,18 @@ impl Source for Mcp {
             };
             Ok(LoadedSource::following(changes, warning, current_catalog))
         })
+    }
+
+    fn renew_credentials(
+        &self,
+        loaded: &SkillCatalog,
+        context: &LoadContext,
+    ) -> Result<Option<CredentialRenewal>, SourceError> {
+        // A process keeps the variables that it was started with.
+        if self.url.is_none() {
+            return Ok(None);
+        }
+        SourceCredentials::renewal(&loaded.profile, &self.credentials, context)
     }
 }
 

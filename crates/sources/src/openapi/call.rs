@@ -1,20 +1,18 @@
-//! One call of an operation: its requests, each with a token if the API takes any, and its failure.
+//! One call of an operation: its requests, their retries, and its failure.
 
-use std::error::Error;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use duta_engine::ext::SourceTurn;
 use duta_engine::{Failure, Outcome, Turn};
-use duta_oauth::OAuthError;
 use duta_openapi::{ApiCallContext, ApiOperation, ApiReply, CallError};
 use duta_skills::{CallContext, HandlerFn, PublishedSkill, ResultFilter, SkillIndex};
 use duta_types::ExactJson;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{SharedApi, SkillTarget};
+use super::SkillTarget;
+use super::request::{ApiRequestError, Requester};
 
 const RETRIES: u32 = 3;
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
@@ -35,13 +33,6 @@ pub(super) struct ApiCall<'a> {
     pub(super) started: Instant,
 }
 
-/// Why a request has no reply.
-#[derive(Debug)]
-pub(super) enum ApiRequestError {
-    NoToken,
-    Api(CallError),
-}
-
 pub(super) fn handler(target: &Arc<SkillTarget>) -> HandlerFn<ExactJson> {
     let target = Arc::clone(target);
     Arc::new(move |input, context| Box::pin(run(Arc::clone(&target), input, context)))
@@ -50,23 +41,23 @@ pub(super) fn handler(target: &Arc<SkillTarget>) -> HandlerFn<ExactJson> {
 async fn run(
     target: Arc<SkillTarget>,
     mut input: ExactJson,
-    context: CallContext,
+    mut context: CallContext,
 ) -> Result<Outcome, Failure> {
-    let CallContext { mut turn, skill, filter, footer, is_read_only, pages, published } = context;
-    if let Some(files) = target.files.as_ref().filter(|_| turn.job().is_none()) {
+    if let Some(files) = target.files.as_ref().filter(|_| context.turn.job().is_none()) {
         files.fetch(&mut input.value).await.map_err(|failure| failure.without_effect(true))?;
     }
-    let mut span = turn.start_client_span(&target.operation().id);
+    let mut span = context.turn.start_client_span(&target.operation().id);
+    let CallContext { turn, skill, filter, footer, published, .. } = &context;
     let call = ApiCall {
         target: &target,
-        turn: &turn,
-        skill: &skill,
-        filter: &filter,
+        turn,
+        skill,
+        filter,
         input: &input,
-        footer: &footer,
-        is_read_only,
-        pages,
-        published: &published,
+        footer,
+        is_read_only: context.is_read_only,
+        pages: context.pages,
+        published,
         started: Instant::now(),
     };
     if let Some(job) = turn.job() {
@@ -76,6 +67,9 @@ async fn run(
         Some(_) => Box::pin(call.send_cancelably()).await?,
         None => call.send(&input).await,
     };
+    if let Err(ApiRequestError::NoCredential(error)) = sent {
+        return span.end(target.source.credentials.end_turn(error, &context).await);
+    }
     let reply = sent.map_err(|error| {
         match &error {
             ApiRequestError::Api(CallError::Status { status, .. }) => span.fail(status.as_str()),
@@ -100,12 +94,16 @@ impl ApiCall<'_> {
     pub(super) async fn send(&self, input: &ExactJson) -> Result<ApiReply, ApiRequestError> {
         let key = (!self.is_read_only).then(|| self.turn.idempotency_key());
         let context = ApiCallContext { idempotency_key: key.as_deref(), ..self.context() };
-        self.target.source.request(self.operation(), input, None, context).await
+        self.target
+            .source
+            .request(self.operation(), input, None, Requester::Turn(self.turn), context)
+            .await
     }
 
     /// Reads an address that the API has named.
     pub(super) async fn fetch(&self, url: &Url) -> Result<ApiReply, ApiRequestError> {
-        self.target.source.request(self.operation(), self.input, Some(url), self.context()).await
+        let (source, requester) = (&self.target.source, Requester::Turn(self.turn));
+        source.request(self.operation(), self.input, Some(url), requester, self.context()).await
     }
 
     /// Makes a request that changes nothing, and again after a failure that may soon pass.
@@ -130,13 +128,7 @@ impl ApiCall<'_> {
     }
 
     fn context(&self) -> ApiCallContext<'_> {
-        let caller = Some(self.turn.caller()).filter(|caller| caller.is_signed_in());
-        ApiCallContext {
-            caller: caller.map(|caller| caller.name()),
-            trace: Some(self.turn.trace()),
-            is_read_only: self.is_read_only,
-            ..ApiCallContext::default()
-        }
+        ApiCallContext { is_read_only: self.is_read_only, ..ApiCallContext::default() }
     }
 
     /// The text of `error`, with what a caller may see of the reply that it quotes.
@@ -153,7 +145,7 @@ impl ApiCall<'_> {
     pub(super) fn failure(&self, error: &ApiRequestError) -> Failure {
         let id = &self.skill.id;
         match error {
-            ApiRequestError::NoToken => {
+            ApiRequestError::NoCredential(_) => {
                 Failure::new(format!("`{id}` was not called: {error}.")).without_effect(true)
             }
             ApiRequestError::Api(CallError::Undeclared { .. }) if !self.is_read_only => {
@@ -165,61 +157,6 @@ impl ApiCall<'_> {
                     .in_doubt(cause.may_have_acted())
                     .without_effect(cause.had_no_effect())
             }
-        }
-    }
-}
-
-impl SharedApi {
-    /// Calls `operation`, or reads `url` in its name. A request whose token is refused has not run,
-    /// and is sent once more with a new one.
-    pub(super) async fn request(
-        &self,
-        operation: &ApiOperation,
-        input: &ExactJson,
-        url: Option<&Url>,
-        context: ApiCallContext<'_>,
-    ) -> Result<ApiReply, ApiRequestError> {
-        let mut token = None;
-        loop {
-            let is_retry = token.is_some();
-            if let Some(tokens) = &self.tokens {
-                let next = tokens.header(&self.connector, token.as_ref()).await;
-                token = Some(next.map_err(|error| no_token(operation, &error))?);
-            }
-            let context = ApiCallContext { token: token.as_ref(), ..context };
-            let outcome = match url {
-                None => operation.call(input, context).await,
-                Some(url) => Box::pin(operation.fetch(input, url, context)).await,
-            };
-            match outcome {
-                Err(CallError::Status { status, .. })
-                    if status == 401 && token.is_some() && !is_retry => {}
-                outcome => return outcome.map_err(|error| logged(operation, error)),
-            }
-        }
-    }
-}
-
-fn no_token(operation: &ApiOperation, error: &OAuthError) -> ApiRequestError {
-    tracing::warn!(skill = ?operation.id, error = ?error.to_string(), "no token for the API");
-    ApiRequestError::NoToken
-}
-
-pub(super) fn logged(operation: &ApiOperation, error: CallError) -> ApiRequestError {
-    if let Some(cause) = error.source() {
-        tracing::warn!(skill = ?operation.id, "{error}: {cause}");
-    } else if let CallError::Status { status, .. } = &error {
-        // The reply's text is the caller's content, so it is not logged.
-        tracing::info!(skill = ?operation.id, "the API answered {status}");
-    }
-    ApiRequestError::Api(error)
-}
-
-impl fmt::Display for ApiRequestError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoToken => f.write_str("this server could get no token for it"),
-            Self::Api(error) => error.fmt(f),
         }
     }
 }

@@ -6,7 +6,8 @@ use duta_skills::{Filtered, UnreadableReply, result};
 use duta_types::{Json, Metadata, Part, clip};
 use serde_json::{Value, json};
 
-use super::call::{ApiCall, logged};
+use super::call::ApiCall;
+use super::request::logged;
 
 /// A larger file is not repeated as text or data.
 const REPEATED_BYTES: usize = 1 << 20;

@@ -10,8 +10,9 @@ use duta_types::{Json, clip};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::call::{ApiCall, ApiRequestError};
+use super::call::ApiCall;
 use super::pages::PageSummary;
+use super::request::ApiRequestError;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 /// How much of a turn's time is kept for delivering: a fifth, and at most this.

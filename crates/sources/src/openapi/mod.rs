@@ -5,6 +5,7 @@ mod deliver;
 mod gather;
 mod job;
 mod pages;
+mod request;
 mod source;
 
 use std::any::Any;
@@ -12,7 +13,6 @@ use std::sync::Arc;
 
 use duta_engine::SkillProfile;
 use duta_net::Connector;
-use duta_oauth::TokenSource;
 use duta_openapi::ApiOperation;
 use duta_skills::publish::{Transform, TransformError, plain_policy};
 use duta_skills::{
@@ -25,16 +25,17 @@ use url::Url;
 pub use job::JobRules;
 pub use source::OpenApi;
 
+use crate::credentials::SourceCredentials;
+
 /// Documents hold whole guides in their descriptions, and a card is read in full by every caller.
 const DESCRIPTION_CHARS: usize = 400;
 
 /// What the skills of one API share.
 struct SharedApi {
     operations: Vec<ApiOperation>,
-    /// Fetches tokens, and the files that a caller gives by URL.
+    /// Fetches the files that a caller gives by URL.
     connector: Connector,
-    /// Where the calls' tokens come from.
-    tokens: Option<Arc<TokenSource>>,
+    credentials: Arc<SourceCredentials>,
     /// Its `max_reply` also bounds the files of one call, and the pages that one call gathers.
     limits: SourceLimits,
 }

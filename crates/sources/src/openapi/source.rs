@@ -1,16 +1,19 @@
 //! The settings of an `openapi` source, and loading its document.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use duta_engine::Profile;
 use duta_openapi::{Api, ApiOptions, DocumentLocation};
 use duta_skills::{
-    LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError, redaction, summary,
+    CredentialRenewal, LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError,
+    redaction, summary,
 };
 use futures_util::future::BoxFuture;
 
 use super::{DESCRIPTION_CHARS, SharedApi, skills};
-use crate::http_settings::HttpSettings;
+use crate::credentials::{CredentialSettings, CredentialTarget, SourceCredentials};
+use crate::http_source;
 
 /// A source whose skills are the operations of an OpenAPI or Swagger document.
 ///
@@ -20,8 +23,8 @@ use crate::http_settings::HttpSettings;
 pub struct OpenApi {
     document: DocumentLocation,
     base_url: Option<String>,
-    http: HttpSettings,
-    secrets: Vec<String>,
+    credentials: CredentialSettings,
+    ca_cert: Option<PathBuf>,
     allows_writes: bool,
     prefix: String,
     filter: SkillFilter,
@@ -44,8 +47,8 @@ impl OpenApi {
         Self {
             document: document.unwrap_or_else(|| DocumentLocation::File(directory.join(path))),
             base_url: None,
-            http: HttpSettings::default(),
-            secrets: Vec::new(),
+            credentials: CredentialSettings::default(),
+            ca_cert: None,
             allows_writes: false,
             prefix: String::new(),
             filter: SkillFilter::default(),
@@ -70,26 +73,23 @@ impl OpenApi {
 
     async fn read_catalog(&self, context: &LoadContext) -> Result<SkillCatalog, SourceError> {
         let LoadContext { limits, show_progress, .. } = context;
-        self.http.check()?;
-        let base_url = self.base_url.as_ref().map(|url| HttpSettings::parse_url("`base_url`", url));
+        let base_url = self.base_url.as_ref().map(|url| http_source::parse_url("`base_url`", url));
         let base_url = base_url.transpose()?;
         let document_url = match &self.document {
             DocumentLocation::Url(url) => Some(url.clone()),
             DocumentLocation::File(_) => None,
         };
         let urls = document_url.into_iter().chain(base_url.clone()).collect();
-        let mut secrets = self.http.secrets(urls, &self.secrets, context);
-        let redactor = redaction::register(&secrets);
-        let connector = self.http.connector(&context.connector)?;
-        let headers = self.http.header_map()?;
-        let tokens = self.http.oauth.as_ref().map(|it| it.start(None, &redactor)?.own_tokens());
-        let tokens = tokens.transpose()?;
+        let mut secrets = http_source::secrets(&self.credentials, urls, context);
+        let redactor = redaction::register(secrets.redactor());
+        let connector = http_source::connector(&context.connector, self.ca_cert.as_deref())?;
+        let target =
+            CredentialTarget { is_command: false, resource: None, connector: connector.clone() };
+        let credentials = SourceCredentials::new(&self.credentials, target, &redactor, context)?;
         let options = ApiOptions {
             base_url,
-            headers,
-            per_call_headers: Vec::from_iter(
-                tokens.is_some().then_some(http::header::AUTHORIZATION),
-            ),
+            headers: credentials.shared().headers.clone(),
+            per_call_headers: self.credentials.header_names(),
             max_document: limits.max_document,
             max_reply: limits.max_reply,
         };
@@ -104,20 +104,29 @@ impl OpenApi {
         secrets.add_url(&api.base_url);
         redactor.extend(&secrets);
         redactor.extend(&api.keys);
+        credentials.declare_keys(api.key_headers);
         let mut profile = Profile::new(api.title, summary(&api.description, DESCRIPTION_CHARS));
+        credentials.attach_to(&mut profile);
         if !api.version.is_empty() {
             profile.version = api.version;
         }
         api.operations.iter_mut().for_each(|operation| operation.id.insert_str(0, &self.prefix));
         let omitted =
             api.omitted.into_iter().map(|it| (format!("{}{}", self.prefix, it.id), it.reason));
-        let shared =
-            SharedApi { operations: api.operations, connector, tokens, limits: limits.clone() };
+        let shared = SharedApi {
+            operations: api.operations,
+            connector,
+            credentials: Arc::clone(&credentials),
+            limits: limits.clone(),
+        };
         Ok(SkillCatalog {
             omitted: omitted.collect(),
             warnings: api.warnings,
             stated_address: self.base_url.is_none().then(|| api.base_url.into()),
-            has_credentials: api.has_credentials || secrets.has_credential(),
+            has_credentials: api.has_credentials
+                || self.credentials.has_any()
+                || secrets.has_credential(),
+            caller_check: credentials.caller_check(),
             allows_writes: self.allows_writes,
             filter: self.filter.clone(),
             origin: Some(format!("openapi {} {}", self.document, self.prefix)),
@@ -137,5 +146,13 @@ impl Source for OpenApi {
         context: &'a LoadContext,
     ) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
         Box::pin(async move { self.read_catalog(context).await.map(LoadedSource::from) })
+    }
+
+    fn renew_credentials(
+        &self,
+        loaded: &SkillCatalog,
+        context: &LoadContext,
+    ) -> Result<Option<CredentialRenewal>, SourceError> {
+        SourceCredentials::renewal(&loaded.profile, &self.credentials, context)
     }
 }

@@ -4,9 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use duta_client::{
-    Client, ClientBuilder, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt,
-};
+use duta_client::{Client, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt};
 use duta_engine::Caller;
 use duta_engine::telemetry::{Span, SpanKind};
 use duta_trust::audit::OutboundAuditor;
@@ -92,10 +90,10 @@ impl UpstreamConnection {
         let mut span = Span::under(&mut auditor.trace, SpanKind::Client, "upstream cancel");
         span.set_peer(&self.settings.url);
         let canceled = async {
-            let tokens = delegation::tokens(&self.settings, caller)?;
+            let credential = self.settings.credentials.of(caller)?;
             let connection = self.connection().await?;
             let client = connection.client.with_options(|own| {
-                tokens.into_iter().fold(own.audited_by(auditor), ClientBuilder::tokens)
+                delegation::sign_in(own.audited_by(auditor), &credential, caller)
             })?;
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>(client.cancel_task(task).await?)
         };

@@ -1,51 +1,45 @@
 //! Calls the upstream in the caller's name, and handles a turn that has no token for that.
 
-use std::sync::Arc;
-
-use duta_engine::ext::CallerExt;
+use duta_client::{ClientBuilder, ClientBuilderExt};
 use duta_engine::{Caller, Outcome};
-use duta_oauth::TokenSource;
 use duta_types::Json;
 
 use super::settings::UpstreamSettings;
+use crate::credentials::{CallCredential, CallTokens, CallingAs};
 
 /// The memo of a task whose upstream may be going on, unwatched.
 const UNWATCHED: &str = "unwatched";
+const CALLER: &str = "duta-caller";
 
-/// Why no call can be made in a caller's name.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum DelegationError {
-    #[error(
-        "This agent calls another in its caller's name, so it needs a token from its OAuth issuer."
-    )]
-    OtherSignIn,
-    #[error("The caller has none of the scopes that this agent may pass on.")]
-    NoScope,
-    #[error(
-        "The caller's token is never stored, and is no longer at hand. Send the message again."
-    )]
-    TokenGone,
+/// Has `client` send `credential`, and say who the `caller` is.
+pub(super) fn sign_in(
+    client: ClientBuilder,
+    credential: &CallCredential,
+    caller: Option<&Caller>,
+) -> ClientBuilder {
+    let tokens = match &credential.tokens {
+        Some(CallTokens::Issued(tokens)) => Some(tokens.clone()),
+        _ => None,
+    };
+    let mut headers = credential.headers.clone();
+    headers.remove(CALLER);
+    let client = client.signed_in_by(&headers, tokens);
+    let name = caller.filter(|caller| caller.is_signed_in()).map(Caller::name);
+    name.into_iter().fold(client, |client, name| client.header(CALLER, name))
 }
 
-/// Tokens for `caller`, or `None` if the upstream is called in Duta's own name.
-pub(super) fn tokens(
-    settings: &UpstreamSettings,
-    caller: Option<&Caller>,
-) -> Result<Option<Arc<TokenSource>>, DelegationError> {
-    let Some(delegation) = &settings.delegation else { return Ok(None) };
-    let caller = caller.ok_or(DelegationError::TokenGone)?;
-    let issuer = caller.name().split_once('#').map(|(issuer, _)| issuer);
-    if !issuer.is_some_and(|issuer| delegation.trades_with(issuer)) {
-        return Err(DelegationError::OtherSignIn);
-    }
-    let token = caller.token().ok_or(DelegationError::TokenGone)?;
-    delegation.tokens(token, caller.scopes()).map(Some).ok_or(DelegationError::NoScope)
+/// Whether the upstream is called with a token that is exchanged for the caller's.
+pub(super) fn exchanges_tokens(settings: &UpstreamSettings) -> bool {
+    matches!(settings.credentials.calling_as(), Some(CallingAs::Caller(_)))
 }
 
 /// Says why passing this call on would loop or delegate too deeply. It reads the token's actors,
 /// which no agent can reset, unlike a count of hops.
 pub(super) fn loop_error(settings: &UpstreamSettings, caller: &Caller) -> Option<String> {
-    let (own, actors) = (settings.delegation.as_ref()?.actor(), caller.actors());
+    let Some(CallingAs::Caller(delegation)) = settings.credentials.calling_as() else {
+        return None;
+    };
+    let (own, actors) = (delegation.actor(), caller.actors());
     if actors.iter().any(|actor| actor == own) {
         return Some("this agent already acts for the caller in this call, so it is a loop".into());
     }

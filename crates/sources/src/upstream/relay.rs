@@ -2,12 +2,9 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use duta_client::{
-    Client, ClientBuilder, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt, Events,
-};
+use duta_client::{Client, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt, Events};
 use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
@@ -17,11 +14,12 @@ use duta_types::{
 
 use super::address_redactor::AddressRedactor;
 use super::connection::UpstreamConnection;
-use super::delegation::{self, DelegationError};
+use super::delegation;
 use super::errors::{is_denial, is_refusal, upstream_failure, was_not_acted_on};
 use super::forward::{self, Bookmark, UpstreamPause, derived_id};
 use super::outcome::{map_text, stop_watching_approval, undelivered};
 use super::relayed_artifacts::RelayedArtifacts;
+use crate::credentials::CredentialError;
 
 /// How long to wait for a stream to end at `AUTH_REQUIRED`, before showing that it goes on.
 const AUTHORIZATION_PAUSE: Duration = Duration::from_millis(200);
@@ -65,22 +63,20 @@ pub(super) async fn run(
     let bookmark = bookmark.transpose()?;
     // With no bookmark, no earlier turn has reached the upstream.
     let is_first = bookmark.is_none() && !turn.is_resumed();
-    let tokens = match delegation::tokens(&upstream.settings, Some(turn.caller())) {
-        Ok(tokens) => tokens,
-        Err(DelegationError::TokenGone) if turn.is_resumed() => {
+    let credential = match upstream.settings.credentials.of_turn(turn) {
+        Ok(credential) => credential,
+        Err(CredentialError::TokenGone) if turn.is_resumed() => {
             return Ok(delegation::wait_for_token());
         }
-        Err(gone @ DelegationError::TokenGone) => {
-            return Err(Failure::new(gone.to_string()).without_effect(is_first));
+        Err(gone @ CredentialError::TokenGone) => {
+            let reason =
+                format!("The upstream agent was not called: {gone}. Send the message again.");
+            return Err(Failure::new(reason).without_effect(is_first));
         }
-        Err(error) => return Ok(Outcome::rejected(error.to_string())),
+        Err(error) => {
+            return Ok(Outcome::rejected(format!("The upstream agent was not called: {error}.")));
+        }
     };
-    if let Some(tokens) = &tokens {
-        // A token in the caller's name would let the caller go round this agent's rules.
-        let redactor = Arc::new(upstream.settings.redactor.fork());
-        turn.redact(Arc::clone(&redactor));
-        tokens.on_issue(move |token| redactor.add_token(token));
-    }
     let connection = match turn.is_resumed() {
         true => upstream.connection_with_retries().await,
         false => upstream.connection().await,
@@ -99,8 +95,8 @@ pub(super) async fn run(
     };
     let extensions = turn.extensions().iter();
     let client = connection.client.with_options(|own| {
-        let own = own.audited_by(turn.into());
-        let own = tokens.into_iter().fold(own, ClientBuilder::tokens);
+        let own =
+            delegation::sign_in(own.audited_by(turn.into()), &credential, Some(turn.caller()));
         extensions.fold(own, |own, uri| own.extension(&**uri))
     });
     let mut relay = TurnRelay {
@@ -135,7 +131,7 @@ pub(super) async fn run(
     let had_no_effect =
         is_first && !relay.has_delivered && relayed.as_ref().is_err_and(was_not_acted_on);
     let ended = relayed.unwrap_or_else(|error| match error.kind() {
-        ClientErrorKind::NoToken if upstream.settings.delegation.is_some() => {
+        ClientErrorKind::NoToken if delegation::exchanges_tokens(&upstream.settings) => {
             relay.without_token(&error)
         }
         kind if awaits_approval && kind != ClientErrorKind::Protocol(ErrorKind::TaskNotFound) => {

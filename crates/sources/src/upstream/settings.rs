@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_client::ClientBuilder;
-use duta_oauth::Delegation;
 use duta_trust::secrets::Redactor;
 use url::Url;
+
+use crate::credentials::SourceCredentials;
 
 /// How to reach an upstream.
 pub(super) struct UpstreamSettings {
     /// Its address, or its card's.
     pub(super) url: Url,
-    /// A client of it, with its credentials.
+    /// A client of it, with the credentials that its card is read with.
     pub(super) client: ClientBuilder,
-    /// How to call it in each caller's name, if not in Duta's own.
-    pub(super) delegation: Option<Arc<Delegation>>,
+    /// What each caller's requests carry.
+    pub(super) credentials: Arc<SourceCredentials>,
     /// Hides those credentials in what it says.
     pub(super) redactor: Arc<Redactor>,
     /// The name of the agent that stands in front of it, for the log.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duta_client::{ClientBuilder, ClientBuilderExt, ClientErrorKind, Contacts};
+use duta_client::{ClientBuilder, ClientErrorKind, Contacts};
 use duta_engine::ext::PolicyExt;
 use duta_engine::{Agent, AnyAgent, Policy};
 use duta_skills::publish::{Access, CardSettings, PublishReport, policy_for};
@@ -13,9 +13,10 @@ use url::Url;
 
 use super::UpstreamAgent;
 use super::connection::UpstreamConnection;
+use super::delegation::sign_in;
 use super::settings::UpstreamSettings;
-use crate::http_settings::HttpSettings;
-use crate::oauth::CallingAs;
+use crate::credentials::{CallingAs, CredentialSettings, CredentialTarget, SourceCredentials};
+use crate::http_source;
 
 /// A source that stands in front of another A2A agent, and adds Duta's sign-in, rules and record.
 ///
@@ -31,8 +32,8 @@ use crate::oauth::CallingAs;
 pub struct Upstream {
     /// A URL, or the name of a contact.
     address: String,
-    http: HttpSettings,
-    secrets: Vec<String>,
+    credentials: CredentialSettings,
+    ca_cert: Option<PathBuf>,
     /// The origin that serves the key directory, and the file of the key.
     signing: Option<(String, PathBuf)>,
     card_key: Option<String>,
@@ -55,8 +56,8 @@ impl Upstream {
     pub fn new(agent: impl Into<String>) -> Self {
         Self {
             address: agent.into(),
-            http: HttpSettings::default(),
-            secrets: Vec::new(),
+            credentials: CredentialSettings::default(),
+            ca_cert: None,
             signing: None,
             card_key: None,
             access: Access::default(),
@@ -96,18 +97,15 @@ impl Upstream {
         }
     }
 
-    /// Gives `client` the credentials that do not come from an issuer, and the limits.
+    /// Gives `client` the signing key, the CAs and the limits.
     fn configure(&self, mut client: ClientBuilder, context: &LoadContext) -> ClientBuilder {
-        for (name, value) in &self.http.headers {
-            client = client.header(name, value);
-        }
         for rule in &context.egress_allow {
             client = client.egress_allow(rule.to_string());
         }
         if let Some((agent, key)) = &self.signing {
             client = client.sign_requests(agent, key);
         }
-        client = self.http.ca_cert.iter().fold(client, ClientBuilder::ca_cert);
+        client = self.ca_cert.iter().fold(client, ClientBuilder::ca_cert);
         client.max_reply(context.limits.max_reply).reconnect_for(context.limits.reconnect_timeout)
     }
 }
@@ -141,22 +139,25 @@ impl ConnectedUpstream {
         name: &str,
         context: &LoadContext,
     ) -> Result<Self, SourceError> {
-        upstream.http.check()?;
         let (url, client) = upstream.resolve().map_err(SourceError::Setting)?;
-        let secrets = upstream.http.secrets(vec![url.clone()], &upstream.secrets, context);
-        let redactor = redaction::register(&secrets);
+        let settings = &upstream.credentials;
+        let secrets = http_source::secrets(settings, vec![url.clone()], context);
+        let redactor = redaction::register(secrets.redactor());
         let has_credentials = upstream.signing.is_some()
             || secrets.has_credential()
-            || upstream.http.has_credentials(&url);
-
-        let client = upstream.configure(client, context);
-        let oauth = upstream.http.oauth.as_ref().map(|oauth| oauth.start(Some(&url), &redactor));
-        let (client, delegation) = match oauth.transpose()? {
-            Some(CallingAs::Itself(tokens)) => (client.tokens(tokens), None),
-            Some(CallingAs::Caller(delegation)) => (client, Some(delegation)),
-            None => (client, None),
-        };
-        if delegation.is_some() && policy(&upstream.access, has_credentials)?.may_need_approval() {
+            || settings.has_any()
+            || http_source::has_credentials(&url);
+        if settings.oauth.as_ref().is_some_and(|oauth| oauth.connects_accounts()) {
+            let why =
+                "accounts cannot be connected for an upstream; use `grant = \"token_exchange\"`";
+            return Err(SourceError::Setting(why.to_owned()));
+        }
+        let connector = http_source::connector(&context.connector, upstream.ca_cert.as_deref())?;
+        let target = CredentialTarget { is_command: false, resource: Some(url.clone()), connector };
+        let credentials = SourceCredentials::new(settings, target, &redactor, context)?;
+        let client = sign_in(upstream.configure(client, context), &credentials.shared(), None);
+        let exchanges = matches!(credentials.calling_as(), Some(CallingAs::Caller(_)));
+        if exchanges && policy(&upstream.access, has_credentials)?.may_need_approval() {
             let why = "an approval comes after its caller's token is gone, so this `oauth.grant` cannot \
                        go with `approval`; ask for the approval at the upstream";
             return Err(SourceError::Setting(why.to_owned()));
@@ -164,7 +165,7 @@ impl ConnectedUpstream {
         let connection = Arc::new(UpstreamConnection::new(UpstreamSettings {
             url,
             client,
-            delegation,
+            credentials,
             redactor,
             agent: name.to_owned(),
             max_hops: context.limits.max_delegation_depth.try_into().unwrap_or(u32::MAX),

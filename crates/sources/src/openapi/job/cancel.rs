@@ -11,7 +11,8 @@ use url::Url;
 use super::FollowedJob;
 use super::status::{JobState, JobStatus};
 use crate::openapi::SkillTarget;
-use crate::openapi::call::{ApiCall, ApiRequestError};
+use crate::openapi::call::ApiCall;
+use crate::openapi::request::{ApiRequestError, Requester};
 
 impl JobCanceler for SkillTarget {
     fn cancel_job<'a>(&'a self, job: &'a Json, caller: Option<&'a Caller>) -> BoxFuture<'a, bool> {
@@ -31,13 +32,10 @@ impl SkillTarget {
     pub(super) async fn cancel(&self, input: Option<&str>, caller: Option<&Caller>) -> bool {
         let input = input.and_then(|input| ExactJson::parse(input).ok());
         let Some((index, input)) = self.canceler().zip(input) else { return false };
-        let caller = caller.filter(|caller| caller.is_signed_in());
-        let context = ApiCallContext {
-            caller: caller.map(|caller| caller.name()),
-            ..ApiCallContext::default()
-        };
+        let (requester, context) = (Requester::Caller(caller), ApiCallContext::default());
         let operation = &self.source.operations[index];
-        let is_canceled = self.source.request(operation, &input, None, context).await.is_ok();
+        let is_canceled =
+            self.source.request(operation, &input, None, requester, context).await.is_ok();
         if !is_canceled {
             tracing::warn!(skill = ?self.operation().id, "its task was canceled, but the API did not cancel the job");
         }

@@ -11,7 +11,8 @@ use url::Url;
 
 use super::FollowedJob;
 use super::status::{JobState, JobStatus};
-use crate::openapi::call::{ApiCall, ApiRequestError};
+use crate::openapi::call::ApiCall;
+use crate::openapi::request::ApiRequestError;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -93,7 +94,11 @@ impl<'a> JobPoller<'a> {
             let error = match timeout(time, self.call.fetch(&self.url)).await {
                 Ok(Ok(reply)) => return Ok(reply),
                 Ok(Err(ApiRequestError::Api(error))) => Some(error),
-                Ok(Err(ApiRequestError::NoToken)) | Err(_) => None,
+                Ok(Err(ApiRequestError::NoCredential(error))) if !error.is_transient() => {
+                    let why = format!("It can no longer be followed: {error}.");
+                    return Err(self.call.unfinished(&self.url, &why));
+                }
+                Ok(Err(ApiRequestError::NoCredential(_))) | Err(_) => None,
             };
             let mut wanted = error.as_ref().and_then(CallError::retry_after);
             match error.filter(|error| !error.is_transient()) {
