@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { chromium } from "playwright-core";
 
 /** Turns a hang into a failure. It is no target for speed. */
-const PATIENCE = 90_000;
+export const PATIENCE = 90_000;
 
 export function launch() {
   return chromium.launch({

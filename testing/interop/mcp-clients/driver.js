@@ -19,7 +19,7 @@ async function open() {
 }
 
 const { Client } = await load("", "client/index");
-const capabilities = process.env.MCP_ELICITATION ? { elicitation: { form: {} } } : {};
+const capabilities = process.env.MCP_ELICITATION ? { elicitation: { form: {}, url: {} } } : {};
 const options = { capabilities, versionNegotiation: { mode: "auto" } };
 const client = new Client({ name: "driver", version: "1.0.0" }, options);
 
@@ -28,7 +28,7 @@ if (capabilities.elicitation) {
   const method = isNew ? "elicitation/create" : (await load("", "types")).ElicitRequestSchema;
   client.setRequestHandler(method, ({ params }) => {
     say({ question: params });
-    return answers.length ? { action: "accept", content: answers.shift() } : { action: "decline" };
+    return answers.length ? { action: "accept", content: answers.shift() ?? undefined } : { action: "decline" };
   });
 }
 

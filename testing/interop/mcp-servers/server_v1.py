@@ -70,6 +70,12 @@ async def count(ctx: Context[Any, Any, Any]) -> str:
     return str(counts[ctx.session])
 
 
+@server.tool(annotations=READS)
+def whoami(ctx: Context[Any, Any, Any]) -> str:
+    request: Any = ctx.request_context.request
+    return str(request.headers["x-user"])
+
+
 if sys.argv[1] == "stdio":
     server.run()
 else:

@@ -1,7 +1,10 @@
 """A server on the official Python MCP SDK 2.x, which speaks 2026-07-28. README.md has its tools."""
 
 import asyncio
+import base64
 import itertools
+import json
+import os
 import socket
 import sys
 from pathlib import Path
@@ -71,6 +74,14 @@ async def grow(ctx: Context) -> str:
 @server.tool(annotations=READS)
 def count() -> str:
     return str(next(counts))
+
+
+@server.tool(annotations=READS)
+def whoami(ctx: Context) -> str:
+    headers = ctx.headers or {}
+    if token := headers.get("authorization"):
+        return str(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["sub"])
+    return headers.get("x-user") or os.environ["USER"]
 
 
 if sys.argv[1] == "stdio":

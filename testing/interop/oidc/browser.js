@@ -10,7 +10,7 @@ export async function browse({ url, user }) {
     const reply = await fetch(url, { method: form ? "POST" : "GET", body: form, headers, redirect: "manual" });
     for (const cookie of reply.headers.getSetCookie()) cookies.set(...cookie.match(/^([^=]+)=([^;]*)/).slice(1));
     const page = await reply.text();
-    const action = page.includes('name="user_code" value') && page.match(/<form[^>]* action="([^"]+)"/)?.[1];
+    const action = /name="user_code" value|Continue to sign in/.test(page) && page.match(/<form[^>]* action="([^"]+)"/)?.[1];
     const next = reply.headers.get("location") ?? action;
     if (!next) return page;
     const fields = [...page.matchAll(/type="hidden" name="([^"]+)" value="([^"]*)"/g)];

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 
-import { exportJWK, generateKeyPair } from "jose";
+import { exportJWK, exportPKCS8, generateKeyPair } from "jose";
 import Provider from "oidc-provider";
 
 import { browse, consent } from "./browser.js";
@@ -18,6 +18,11 @@ const server = createServer().listen(0, "127.0.0.1");
 await once(server, "listening");
 const issuer = `http://127.0.0.1:${server.address().port}`;
 const keys = await generateKeyPair("RS256", { extractable: true });
+
+const clientKeys = {};
+for (const algorithm of ["RS256", "ES256"]) {
+  clientKeys[algorithm] = await generateKeyPair(algorithm, { extractable: true });
+}
 
 const confidential = (client_id) => ({
   client_id,
@@ -40,9 +45,23 @@ const provider = new Provider(issuer, {
       redirect_uris: ["http://127.0.0.1/callback"],
     },
     ...["service", "first", "second", "third", "greedy", "sly"].map(confidential),
+    {
+      client_id: "accounts",
+      client_secret: "accounts-secret",
+      application_type: "native",
+      grant_types: ["authorization_code", "refresh_token"],
+      redirect_uris: ["http://127.0.0.1/oauth/callback"],
+    },
+    {
+      ...confidential("signer"),
+      token_endpoint_auth_method: "private_key_jwt",
+      jwks: { keys: await Promise.all(Object.values(clientKeys).map((pair) => exportJWK(pair.publicKey))) },
+    },
   ],
   findAccount: (_, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
   issueRefreshToken: (_, client) => client.grantTypeAllowed("refresh_token"),
+  // A refresh token that comes a second time ends its grant.
+  rotateRefreshToken: true,
   expiresWithSession: () => false,
   ttl: {
     AccessToken: lifetime,
@@ -68,12 +87,16 @@ const grants = [];
 provider.on("grant.success", ({ oidc: { client, params } }) => {
   grants.push({ client: client.clientId, type: params.grant_type, scope: params.scope, resource: params.resource });
 });
+let revocations = 0;
+provider.on("grant.revoked", () => revocations++);
 provider.on("server_error", (_, error) => console.error(error));
 
 const routes = {
   "/test/browse": async (request) => browse(await json(request)),
   "/test/mint": async (request) => mint(await json(request)),
   "/test/grants": () => grants,
+  "/test/revocations": () => revocations,
+  "/test/key": async (request) => exportPKCS8(clientKeys[await json(request)].privateKey),
 };
 const serve = provider.callback();
 server.on("request", async (request, response) => {

@@ -51,9 +51,9 @@ fn step(line: &str) -> String {
     }
 }
 
-fn script(blocks: &[Block]) -> String {
+fn script(blocks: &[Block], ports: &[(&str, u16)]) -> String {
     let mut script = r#"set -eo pipefail
-        trap 'jobs -p | xargs -r kill' EXIT
+        trap 'jobs -p | xargs -r kill; wait' EXIT
         exec 3>&1 >printed.txt
         serves() { until (: </dev/tcp/127.0.0.1/$1) 2>/dev/null; do kill -0 $!; sleep 0.05; done; }
         shows() { grep -qF -- "$1" printed.txt || { cat printed.txt; echo "lacks: $1"; false; } >&3; }
@@ -77,24 +77,46 @@ fn script(blocks: &[Block]) -> String {
             _ => {}
         }
     }
-    let ports = ["8000", "9000"].map(|port| (port, TcpListener::bind("127.0.0.1:0").unwrap()));
-    ports.iter().fold(script, |script, (port, free)| {
-        script.replace(port, &free.local_addr().unwrap().port().to_string())
-    })
+    let free = ["8000", "9000"].map(|port| (port, TcpListener::bind("127.0.0.1:0").unwrap()));
+    let free = free.iter().map(|(named, free)| (*named, free.local_addr().unwrap().port()));
+    let ports = Vec::from_iter(free.chain(ports.to_vec()));
+    // Each number is replaced whole and once, since a free port may hold another's digits.
+    let pieces = script.split_inclusive(|c: char| !c.is_ascii_digit()).map(|piece| {
+        let number = piece.trim_end_matches(|c: char| !c.is_ascii_digit());
+        let port = ports.iter().find(|(named, _)| *named == number);
+        port.map_or(piece.to_owned(), |(_, port)| piece.replacen(number, &port.to_string(), 1))
+    });
+    pieces.collect()
 }
 
 #[tokio::test]
 async fn the_readme_and_each_guide_work_as_they_are_written() {
+    let pages = pages("docs/guides").into_iter().chain([Path::new(PROJECT).join("README.md")]);
+    // That guide needs a Gitea, and so has a test of its own.
+    for page in pages.filter(|page| !page.ends_with(crate::partners::GUIDE)) {
+        follow(&page, &Shell::new(), &[], &[]).await;
+    }
+}
+
+/// Follows `page` in `shell`, with these `variables`. Each of `ports` is one that the page names, and
+/// the one to use for it.
+pub(crate) async fn follow(
+    page: &Path,
+    shell: &Shell,
+    ports: &[(&str, u16)],
+    variables: &[(&str, &str)],
+) {
     let binaries = Path::new(env!("CARGO_BIN_EXE_duta")).parent().unwrap().display();
     let path = format!("{binaries}:{}", std::env::var("PATH").unwrap());
-    for page in pages("docs/guides").into_iter().chain([Path::new(PROJECT).join("README.md")]) {
-        let (shell, mut bash) = (Shell::new(), Command::new("bash"));
-        bash.arg(shell.write("page.sh", script(&blocks(&page)))).current_dir(shell.path("work"));
-        bash.env("HOME", shell.path("")).env("PATH", &path).env("no_proxy", "127.0.0.1");
-        bash.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let Ran { code, stdout, stderr } = Ran::of(bash.spawn().unwrap()).await;
-        assert_eq!(code, 0, "{}:\n{stdout}\n{stderr}", page.display());
-    }
+    let mut bash = Command::new("bash");
+    bash.arg(shell.write("page.sh", script(&blocks(page), ports))).current_dir(shell.path("work"));
+    bash.env("HOME", shell.path("")).env("PATH", &path).env("no_proxy", "127.0.0.1,localhost");
+    bash.envs(variables.to_vec())
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let Ran { code, stdout, stderr } = Ran::of(bash.spawn().unwrap()).await;
+    assert_eq!(code, 0, "{}:\n{stdout}\n{stderr}", page.display());
 }
 
 #[test]

@@ -56,10 +56,22 @@ impl Provider {
         token.as_str().unwrap().to_owned()
     }
 
-    /// Opens `url` as a browser would, and there signs in as `user`, or else declines.
-    pub(crate) async fn browse(&self, url: &str, user: Option<&str>) {
+    /// Opens `url` as a browser would, and there signs in as `user`, or else declines. Returns
+    /// the last page.
+    pub(crate) async fn browse(&self, url: &str, user: Option<&str>) -> String {
         let visit = json!({ "url": url, "user": user }).to_string();
-        self.post("/test/browse", "application/json", visit).await;
+        self.post("/test/browse", "application/json", visit).await.as_str().unwrap().to_owned()
+    }
+
+    /// How many grants have been revoked.
+    pub(crate) async fn revocations(&self) -> Value {
+        self.post("/test/revocations", "application/json", String::new()).await
+    }
+
+    /// The private key of the client `signer`, in PEM.
+    pub(crate) async fn client_key(&self, algorithm: &str) -> String {
+        let key = self.post("/test/key", "application/json", json!(algorithm).to_string()).await;
+        key.as_str().unwrap().to_owned()
     }
 
     /// The `client`, `type`, `scope` and `resource` of each token request that was granted.

@@ -28,6 +28,8 @@ macro_rules! on_every_client {
     )*};
 }
 
+pub(crate) use on_every_client;
+
 on_every_client!(
     calls_a_configured_agent_across_a_kill,
     answers_follows_and_cancels,
@@ -203,7 +205,7 @@ async fn dies_in_mid_call_and_leaves_no_work_half_done(language: &str, era: &str
     assert!(shell.path("work/credit").exists(), "{}", http.get(&path).await.text);
 }
 
-pub(crate) struct Driver(Piped);
+pub(crate) struct Driver(pub(crate) Piped);
 
 impl Driver {
     pub(crate) async fn start(language: &str, era: &str, url: &str, headers: Value) -> Self {

@@ -1,66 +1,25 @@
 //! Gitea, published from its own Swagger document.
 
-use std::process::Stdio;
-
 use serde_json::{Value, json};
-use tokio::process::{Child, Command};
 
 use super::{assert_says, call_in, data};
-use crate::call::shell::{Ran, Shell};
+use crate::call::shell::Shell;
+use crate::gitea::Gitea;
 use crate::harness::Served;
-use crate::serve::admin::installed;
-use crate::serve::http::{Http, message, text, until};
+use crate::serve::http::{Http, message, text};
 
 const ISSUES: u64 = 130;
 
-struct Gitea {
-    url: String,
-    token: String,
-    _server: Child,
-}
-
-impl Gitea {
-    /// One with the repository `ann/shop`, which has so many `issues`.
-    async fn start(shell: &Shell, issues: u64) -> Self {
-        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        // Its links name it `localhost`, as those of a server behind a proxy name another host.
-        let settings = format!(
-            "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\n\
-             [server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {}\nOFFLINE_MODE = true\nDISABLE_SSH = true\n\
-             [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\n[security]\nINSTALL_LOCK = true\n\
-             [cron.update_checker]\nENABLED = false\n[log]\nLEVEL = Error\n",
-            free.port()
-        );
-        let settings = shell.write("gitea/app.ini", settings);
-        let gitea = |line: &str| {
-            let (mut gitea, home) =
-                (Command::new(installed("gitea", "bin/gitea")), shell.path("gitea"));
-            gitea.arg("--work-path").arg(&home).arg("--config").arg(&settings).env("HOME", &home);
-            gitea.args(line.split(' ')).stdout(Stdio::piped()).stderr(Stdio::piped());
-            gitea.kill_on_drop(true).spawn().unwrap()
-        };
-        let mut printed = String::new();
-        for line in [
-            "migrate",
-            "admin user create --username ann --password the-password --email ann@example.com --must-change-password=false",
-            "admin user generate-access-token --username ann --scopes all --raw",
-        ] {
-            let ran = Ran::of(gitea(line)).await;
-            assert_eq!(ran.code, 0, "{ran:?}");
-            printed = ran.stdout;
-        }
-        let (url, token) = (format!("http://{free}"), printed.lines().last().unwrap().to_owned());
-        let server = gitea("web");
-        let api =
-            Http::new(&format!("{url}/api/v1")).with("authorization", &format!("token {token}"));
-        until(async || api.try_call("GET /version", "").await.is_some()).await;
-        assert_eq!(api.call("POST /user/repos", json!({ "name": "shop" })).await.status, 201);
-        for number in 1..=issues {
-            let issue = json!({ "title": format!("Issue {number}") });
-            assert_eq!(api.call("POST /repos/ann/shop/issues", issue).await.status, 201);
-        }
-        Self { url, token, _server: server }
+/// A Gitea with the repository `ann/shop`, which has so many `issues`.
+async fn with_issues(shell: &Shell, issues: u64) -> Gitea {
+    let gitea = Gitea::start(shell, &["ann"]).await;
+    let api = gitea.api(0);
+    assert_eq!(api.call("POST /user/repos", json!({ "name": "shop" })).await.status, 201);
+    for number in 1..=issues {
+        let issue = json!({ "title": format!("Issue {number}") });
+        assert_eq!(api.call("POST /repos/ann/shop/issues", issue).await.status, 201);
     }
+    gitea
 }
 
 fn numbers(reply: &Value) -> Vec<u64> {
@@ -71,7 +30,8 @@ fn numbers(reply: &Value) -> Vec<u64> {
 #[tokio::test]
 async fn all_issues_come_through_duta_pages_and_a_page_says_that_it_is_partial() {
     let shell = Shell::new();
-    let Gitea { url, token, _server } = Gitea::start(&shell, ISSUES).await;
+    let gitea = with_issues(&shell, ISSUES).await;
+    let (url, token) = (&gitea.url, &gitea.tokens[0]);
     let config = format!(
         "[[agents.git.sources]]\nopenapi = '{url}/swagger.v1.json'\nbase_url = '{url}/api/v1?token={token}'"
     );
@@ -107,7 +67,8 @@ async fn all_issues_come_through_duta_pages_and_a_page_says_that_it_is_partial()
 #[tokio::test]
 async fn a_key_that_a_go_api_reads_in_any_case_is_no_way_round_a_rule() {
     let shell = Shell::new();
-    let Gitea { url, token, _server } = Gitea::start(&shell, 0).await;
+    let gitea = with_issues(&shell, 0).await;
+    let (url, token) = (&gitea.url, &gitea.tokens[0]);
     let config = format!(
         "[[agents.git.sources]]\nopenapi = '{url}/swagger.v1.json'\nbase_url = '{url}/api/v1?token={token}'\n\
          [agents.git.skills.repoEdit]\nallow = '!has(input.internal_tracker.enable_time_tracker) \

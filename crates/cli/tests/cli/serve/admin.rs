@@ -1,6 +1,6 @@
 //! The admin listener: its guards, its metrics, and the console.
 
-pub(super) mod browser;
+pub(crate) mod browser;
 mod guards;
 mod metrics;
 mod views;

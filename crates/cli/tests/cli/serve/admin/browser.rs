@@ -12,7 +12,7 @@ use crate::serve::http::message;
 
 const MARKUP: &str = r#"<img src=x onerror="alert(1)"><script>alert(2)</script>"#;
 
-pub(in crate::serve) async fn browse(script: &str, arguments: &[&str]) {
+pub(crate) async fn browse(script: &str, arguments: &[&str]) {
     let mut node = Command::new("node");
     // Each of its steps gives up by itself.
     let ran = node.arg(installed("console", script)).args(arguments).kill_on_drop(true).output();
