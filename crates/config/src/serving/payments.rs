@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use duta_engine::ReplaceableAgent;
 use duta_engine::ext::*;
+use duta_engine::{Policy, ReplaceableAgent};
 use duta_pay::ShopExt;
 use duta_pay::ap2::Shop;
 use duta_pay::x402::Till;
@@ -46,6 +46,9 @@ impl PaymentWrappers {
         let Some(checkout) = agent.checkout.as_ref().map(|it| it.get_ref()) else {
             return Ok(self.clone());
         };
+        let order = find_published(report, checkout.order.get_ref()).and_then(SkillReport::policy);
+        // A rule that the order has too, such as the agent's, has held before the cart is priced.
+        let has_own_rules = |cart: &Policy| order.is_some_and(|order| cart.has_rules_beyond(order));
         for (id, must_be_read_only) in [(&checkout.cart, true), (&checkout.order, false)] {
             let name = id.get_ref();
             let skill = find_published(report, name);
@@ -58,15 +61,14 @@ impl PaymentWrappers {
                 continue;
             }
             let published = &report.published;
-            let known_as = skill.and_then(SkillReport::published_id);
-            let why = match published.iter().find(|(known, _)| Some(known.as_str()) == known_as) {
+            let why = match skill.and_then(SkillReport::policy) {
                 None => {
                     let hint =
                         did_you_mean(name, published.iter().map(|(known, _)| known.as_str()));
                     format!("no skill `{name}` is published{hint}")
                 }
-                Some((_, policy))
-                    if must_be_read_only && (!policy.is_read_only() || policy.has_rules()) =>
+                Some(policy)
+                    if must_be_read_only && (!policy.is_read_only() || has_own_rules(policy)) =>
                 {
                     format!(
                         "`{name}` runs before any mandate and under the order's rules, so it must be read-only and have none of its own"

@@ -126,6 +126,12 @@ impl Policy {
         !self.allow.is_empty() || self.may_need_approval()
     }
 
+    /// Whether it has a rule that `other` lacks.
+    pub fn has_rules_beyond(&self, other: &Policy) -> bool {
+        self.allow.iter().any(|rule| !other.allow.contains(rule))
+            || self.approval.iter().any(|rule| !other.approval.contains(rule))
+    }
+
     /// Whether a rule looks at the variable of this name.
     pub fn rules_read(&self, variable: &str) -> bool {
         self.allow.iter().chain(&self.approval).any(|rule| rule.reads(variable))

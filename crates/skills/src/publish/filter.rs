@@ -42,20 +42,22 @@ impl<'a> SourceFilter<'a> {
 
     /// Reports each entry that matched nothing, once every skill has been seen.
     pub(super) fn finish(self, problems: &mut Problems) {
-        let error = |key, Unmatched { text, reason, .. }| PublishError::Filter {
+        let error = |key, text: &str, reason| PublishError::Filter {
             index: self.index,
             key,
             entry: text.to_owned(),
             reason,
         };
         let unmatched = self.include.iter().flat_map(Patterns::unmatched);
-        problems.errors.extend(unmatched.map(|it| error("include", it)));
-        for unmatched in self.exclude.unmatched() {
-            if unmatched.is_invalid {
-                problems.errors.push(error("exclude", unmatched));
-            } else if !self.exclude.is_omitted(unmatched.text) {
-                problems.warnings.push(error("exclude", unmatched));
+        problems.errors.extend(unmatched.map(|it| error("include", it.text, it.reason)));
+        for Unmatched { text, reason, is_invalid, .. } in self.exclude.unmatched() {
+            if is_invalid {
+                problems.errors.push(error("exclude", text, reason));
+            } else if !self.exclude.is_omitted(text) {
+                problems.warnings.push(error("exclude", text, reason));
             }
         }
+        let ambiguous = self.exclude.ambiguous();
+        problems.warnings.extend(ambiguous.map(|(text, why)| error("exclude", text, why)));
     }
 }

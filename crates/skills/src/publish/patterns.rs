@@ -154,6 +154,25 @@ impl<'a> Patterns<'a> {
         })
     }
 
+    /// Each exact id that would match other skills if it were a selector, with a warning. Its author
+    /// may have meant the selector, and a source may have taken that text as an id since.
+    pub(super) fn ambiguous(&self) -> impl Iterator<Item = (&'a str, String)> {
+        let ids = self.entries.iter().filter(|it| matches!(it.reading, Reading::Id { .. }));
+        ids.filter(|it| !Selector::is_plain_id(it.text)).filter_map(|&Entry { text, .. }| {
+            let selector: Selector = text.parse().ok()?;
+            let mut skills = self.catalogs.iter().flat_map(|catalog| &catalog.skills);
+            let other =
+                skills.find(|it| it.id() != text && selector.matches(&Candidate::of(&it.0)))?;
+            let other = other.id();
+            Some((
+                text,
+                format!(
+                    "`{text}` is a skill's id, so it is no selector and does not match `{other}`"
+                ),
+            ))
+        })
+    }
+
     /// Whether `text` is the id of something that its source has, but cannot offer.
     pub(super) fn is_omitted(&self, text: &str) -> bool {
         omission(text, self.catalogs).is_some()

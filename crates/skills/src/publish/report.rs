@@ -127,6 +127,14 @@ impl PublishReport {
 }
 
 impl SkillReport {
+    /// Who may call the skill, if it is published.
+    pub fn policy(&self) -> Option<&Policy> {
+        match &self.verdict {
+            Verdict::Published { policy, .. } => Some(policy),
+            _ => None,
+        }
+    }
+
     /// The id that callers use, if the skill is published.
     pub fn published_id(&self) -> Option<&str> {
         match &self.verdict {

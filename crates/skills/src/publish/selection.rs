@@ -259,3 +259,35 @@ fn agent_profile(settings: &AgentSettings, catalogs: &[SkillCatalog]) -> Profile
     }
     profile
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::publish::Transform;
+
+    fn select(tables: &[(&str, &'static str)]) -> Result<Selection, PublishError> {
+        let skill = |id| Skill::new(id, "", Policy::read_only(), async |(): (), _| Ok(1));
+        let catalog = SkillCatalog::new(Profile::new("", ""), vec![skill("a"), skill("b")]);
+        let skills = tables.iter().map(|&(key, id)| {
+            let rename = Transform::new("id", move |mut skill| {
+                skill.0.profile.card.id = id.to_owned();
+                Ok(skill)
+            });
+            (key.to_owned(), rename.renaming().add_to(SkillSettings::new()))
+        });
+        let settings = AgentSettings { skills: skills.collect(), ..AgentSettings::default() };
+        Selection::strict(settings, History::default(), &[catalog])
+    }
+
+    #[test]
+    fn a_renamed_skill_is_reported_under_both_ids_and_needs_a_free_one() {
+        let report = select(&[("a", "b"), ("b", "c")]).unwrap().report;
+        let ids = report.skills.iter().map(|it| (it.id.as_str(), it.published_id()));
+        assert_eq!(Vec::from_iter(ids), [("a", Some("b")), ("b", Some("c"))]);
+        for (table, why) in [(("a", "b"), "`a` cannot be renamed"), (("a*", "c"), "for one skill")]
+        {
+            let error = select(&[table]).err().unwrap().to_string();
+            assert!(error.contains(why), "{error}");
+        }
+    }
+}

@@ -159,6 +159,9 @@ impl<'a> Tables<'a> {
             let list = if is_harmless { &mut problems.warnings } else { &mut problems.errors };
             list.push(PublishError::skill(unmatched.text, unmatched.reason));
         }
+        problems
+            .warnings
+            .extend(self.keys.ambiguous().map(|(key, why)| PublishError::skill(key, why)));
         if self.is_pending {
             return;
         }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::admin::console_address;
 use super::choosing::{Operation, document, ids};
 use super::http::Http;
+use super::scratch::Scratch;
 use crate::call::shell::Shell;
 use crate::harness::Served;
 
@@ -90,4 +91,15 @@ async fn what_is_known_follows_its_source_through_changes_of_the_configuration()
     shell.write("work/api-2.json", document(&all));
     let moved = restricted.replace("api.json", "api-2.json");
     assert_eq!(run(&shell, &all, &format!("{moved}{added}")).await, "b_later b_list list");
+}
+
+#[tokio::test]
+async fn replicas_that_start_together_share_what_is_known() {
+    let (database, shell) = (Scratch::new().await, Shell::new());
+    let config = format!("database = '{}'\n{SOURCE}exclude = ['secret']\n", database.url());
+    shell.write("work/api.json", document(&[LIST, SECRET]));
+    shell.write("work/duta.toml", &config);
+    let (one, two) = tokio::join!(Served::start(&shell, "serve"), Served::start(&shell, "serve"));
+    assert_eq!([published(&one).await, published(&two).await], ["list", "list"]);
+    assert_eq!(run(&Shell::new(), &[LIST, SECRET, LATER], &config).await, "list");
 }

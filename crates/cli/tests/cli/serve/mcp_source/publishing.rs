@@ -54,6 +54,7 @@ async fn a_tool_that_appears_beside_a_restricted_one_is_withheld_now_and_after_a
 
     let served = Served::config(&site.shell, &config).await;
     served.logged("`fresh`").await;
+    served.logged("is no selector and does not match `look`").await;
     assert_eq!(skills(&Http::new(&served.url)).await, ["look", "long", "lo*"]);
 }
 
