@@ -51,7 +51,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Publish an API, an MCP server, a command or another agent
-    Serve(serve::ServeFlags),
+    Serve(Box<serve::ServeFlags>),
     /// Publish a sample freight API, to try Duta with
     #[command(visible_alias = "demo-server")]
     Demo(demo::DemoFlags),
@@ -116,7 +116,7 @@ async fn run() -> ExitCode {
         Err(error) => return call::report_usage(&error),
     };
     output::exit(match command {
-        Command::Serve(flags) => serve::run(flags).await,
+        Command::Serve(flags) => serve::run(*flags).await,
         Command::Demo(flags) => demo::run(flags).await,
         Command::Init(flags) => init::run(&flags).await,
         Command::RegistryEntry(flags) => serve::registry::run(flags).await,

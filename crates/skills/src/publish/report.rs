@@ -49,7 +49,7 @@ pub enum Verdict {
         /// The id that callers use.
         id: String,
         /// Who may call it.
-        policy: Policy,
+        policy: Box<Policy>,
         /// The keys of the settings that match it, in the order in which they apply.
         tables: Vec<String>,
     },

@@ -208,7 +208,7 @@ impl Selecting<'_> {
         self.note_unknown_field(own, &policy);
         self.report.published.push((id.clone(), policy.clone()));
         self.skills.push(skill);
-        Ok(Verdict::Published { id, policy, tables: self.tables.keys(tables) })
+        Ok(Verdict::Published { id, policy: Box::new(policy), tables: self.tables.keys(tables) })
     }
 
     /// Warns if a rule names a field that the source's schema does not list. That schema counts,
