@@ -49,7 +49,7 @@ pub enum Verdict {
         /// The id that callers use.
         id: String,
         /// Who may call it.
-        policy: Policy,
+        policy: Box<Policy>,
         /// The keys of the settings that match it, in the order in which they apply.
         tables: Vec<String>,
     },
@@ -127,6 +127,14 @@ impl PublishReport {
 }
 
 impl SkillReport {
+    /// Who may call the skill, if it is published.
+    pub fn policy(&self) -> Option<&Policy> {
+        match &self.verdict {
+            Verdict::Published { policy, .. } => Some(policy),
+            _ => None,
+        }
+    }
+
     /// The id that callers use, if the skill is published.
     pub fn published_id(&self) -> Option<&str> {
         match &self.verdict {
