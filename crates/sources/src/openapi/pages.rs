@@ -1,7 +1,7 @@
 //! Tells the caller that a result is only a page of a list, and how to ask for the next.
 
 use duta_engine::{Failure, Outcome};
-use duta_openapi::{ApiReply, ListPage, NextPage};
+use duta_openapi::{ApiReply, ListPage, NextPage, ReplyContent};
 use duta_skills::{FIELDS, MAX_PAGES, PAGES, PublishedSkill, SkillOrigin};
 use duta_types::{ExactJson, Json};
 use serde_json::Value;
@@ -43,7 +43,9 @@ impl ApiCall<'_> {
         let reader = self.published_reader(&reply.url).filter(|(_, skill, input)| {
             skill.presets.iter().flat_map(|it| it.names()).all(|name| input.get(name).is_some())
         });
-        if let Some((index, skill, input)) = reader {
+        // A result that cannot be shown fails in the name of the call that started the job.
+        let is_shown = !self.filter.hides() || matches!(reply.content, ReplyContent::Json(_));
+        if let Some((index, skill, input)) = reader.filter(|_| is_shown) {
             let (target, input) = (&SkillTarget { index, ..self.target.clone() }, &input.into());
             let (is_read_only, started) = (true, Instant::now());
             return ApiCall { target, skill, input, is_read_only, started, ..*self }

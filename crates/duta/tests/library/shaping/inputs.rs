@@ -41,7 +41,7 @@ async fn a_set_field_leaves_the_card_and_reaches_the_api_and_the_rules() {
     let ada = as_ada(publisher()).await;
     let asked = ada.send(call("createIssue", json!({}))).await;
     assert_eq!(asked.status.state, TaskState::InputRequired);
-    assert!(!stored(&asked).contains("owner"), "{}", stored(&asked));
+    assert!(!stored(&asked).contains("rank"), "{}", stored(&asked));
     data(&ada.reply(&asked, "title=Hi").await);
     let [request] = &api.requests()[..] else { panic!("{:?}", api.requests()) };
     let body: Value = request.strip_prefix("POST /repos/ada ").unwrap().parse().unwrap();

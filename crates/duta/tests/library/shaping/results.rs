@@ -136,5 +136,6 @@ async fn a_command_and_a_function_hide_fields_too() {
         assert!(!task.text().contains(EMAIL));
     }
     let prose = ada.send(json!({ "skill": "print", "input": "no JSON" }).to_string()).await;
-    assert!(prose.status.state == TaskState::Failed && prose.artifacts.is_empty());
+    assert_eq!(prose.status.state, TaskState::Failed);
+    assert!(prose.artifacts.iter().all(|artifact| artifact.name == "error"));
 }
