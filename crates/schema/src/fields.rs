@@ -21,6 +21,8 @@ pub trait SchemaCursor<'a>: Copy {
     fn inner(self, value: &'a Value) -> Self;
     /// What its `$ref` leads to, if that can be found.
     fn referenced(self) -> Option<Self>;
+    /// The number of its file. Within one file, equal references lead to the same schema.
+    fn file(self) -> usize;
 }
 
 /// The fields that are declared at one place in a value. A list has the fields of its items.
@@ -32,10 +34,12 @@ pub struct FieldNames {
 }
 
 /// Reads the schemas of one document.
-pub struct FieldGraph {
+pub struct FieldGraph<'a> {
     nodes: Vec<Node>,
     /// The node of each schema that has been met, by the schema's address in memory.
     known: HashMap<usize, usize>,
+    /// The node that each reference of each file leads to. Most are written many times.
+    references: HashMap<(usize, &'a str), usize>,
 }
 
 #[derive(Default)]
@@ -47,16 +51,20 @@ struct Node {
     is_open: bool,
 }
 
-impl Default for FieldGraph {
+impl Default for FieldGraph<'_> {
     fn default() -> Self {
         let unknown = Node { is_open: true, ..Node::default() };
-        Self { nodes: vec![Node::default(), unknown], known: HashMap::new() }
+        Self {
+            nodes: vec![Node::default(), unknown],
+            known: HashMap::new(),
+            references: HashMap::new(),
+        }
     }
 }
 
-impl FieldGraph {
+impl<'a> FieldGraph<'a> {
     /// Reads `schema` and all that it leads to, and returns the number of its node.
-    pub fn add<'a>(&mut self, schema: impl SchemaCursor<'a>) -> usize {
+    pub fn add(&mut self, schema: impl SchemaCursor<'a>) -> usize {
         let mut unread = Vec::new();
         let root = self.node_of(schema, &mut unread);
         while let Some((number, schema)) = unread.pop() {
@@ -66,25 +74,41 @@ impl FieldGraph {
     }
 
     /// Returns the function that gives the fields of a value which fits any of some nodes.
-    pub fn finish(self) -> impl Fn(Vec<usize>) -> FieldNames {
+    pub fn finish(self) -> impl Fn(Vec<usize>) -> FieldNames + use<> {
         let graph = Arc::<[Node]>::from(self.nodes);
         move |nodes| FieldNames { graph: Arc::clone(&graph), nodes }
     }
 
-    fn node_of<'a, C: SchemaCursor<'a>>(&mut self, at: C, unread: &mut Vec<(usize, C)>) -> usize {
-        let schema = at.value();
-        if let Some("string" | "integer" | "number" | "boolean" | "null") = schema["type"].as_str()
-        {
-            return SCALAR;
+    fn node_of<C: SchemaCursor<'a>>(&mut self, at: C, unread: &mut Vec<(usize, C)>) -> usize {
+        let Some(keywords) = at.value().as_object() else { return UNKNOWN };
+        match keywords.get("type") {
+            Some(kind) if is_scalar(kind) => SCALAR,
+            None if keywords.len() == 1 && keywords.contains_key("$ref") => {
+                self.target_of(at, unread)
+            }
+            _ => self.own_node(at, unread),
         }
-        *self.known.entry(std::ptr::from_ref(schema).addr()).or_insert_with(|| {
+    }
+
+    fn target_of<C: SchemaCursor<'a>>(&mut self, at: C, unread: &mut Vec<(usize, C)>) -> usize {
+        let key = (at.file(), at.value()["$ref"].as_str().unwrap_or_default());
+        if let Some(node) = self.references.get(&key) {
+            return *node;
+        }
+        let node = at.referenced().map_or(UNKNOWN, |target| self.own_node(target, unread));
+        self.references.insert(key, node);
+        node
+    }
+
+    fn own_node<C: SchemaCursor<'a>>(&mut self, at: C, unread: &mut Vec<(usize, C)>) -> usize {
+        *self.known.entry(std::ptr::from_ref(at.value()).addr()).or_insert_with(|| {
             unread.push((self.nodes.len(), at));
             self.nodes.push(Node::default());
             self.nodes.len() - 1
         })
     }
 
-    fn read<'a, C: SchemaCursor<'a>>(&mut self, at: C, unread: &mut Vec<(usize, C)>) -> Node {
+    fn read<C: SchemaCursor<'a>>(&mut self, at: C, unread: &mut Vec<(usize, C)>) -> Node {
         let (schema, mut node) = (at.value(), Node::default());
         let mut is_closed = false;
         for (keyword, value) in schema.as_object().into_iter().flatten() {
@@ -98,9 +122,8 @@ impl FieldGraph {
                     node.parts.extend(parts.iter().map(node_of));
                 }
                 ("items" | "then" | "else", part) => node.parts.push(node_of(part)),
-                ("$ref", _) => {
-                    node.parts.push(at.referenced().map_or(UNKNOWN, |it| self.node_of(it, unread)));
-                }
+                ("$ref", _) => node.parts.push(self.target_of(at, unread)),
+                ("type", kind) if is_scalar(kind) => is_closed = true,
                 ("additionalProperties", Value::Bool(false)) => is_closed = true,
                 ("additionalProperties" | "patternProperties" | "discriminator", _) => {
                     node.is_open = true;
@@ -112,6 +135,10 @@ impl FieldGraph {
         node.is_open |= node.fields.is_empty() && node.parts.is_empty() && !is_closed;
         node
     }
+}
+
+fn is_scalar(kind: &Value) -> bool {
+    matches!(kind.as_str(), Some("string" | "integer" | "number" | "boolean" | "null"))
 }
 
 impl FieldNames {
@@ -171,6 +198,10 @@ impl<'a> SchemaCursor<'a> for LoneSchema<'a> {
 
     fn referenced(self) -> Option<Self> {
         Some(self.inner(self.root.pointer(&local_pointer(self.value)?)?))
+    }
+
+    fn file(self) -> usize {
+        0
     }
 }
 

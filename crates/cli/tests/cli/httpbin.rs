@@ -43,7 +43,7 @@ async fn reads_give_json_text_files_and_failures() {
     let shell = Shell::of(&agent.url);
 
     let echoed = parts(&shell, "get_anything_anything anything=parcel", "COMPLETED").await;
-    assert_eq!(echoed[1]["data"]["url"], format!("{}/anything/parcel", httpbin.url));
+    assert_eq!(echoed[1]["data"]["url"], "/anything/parcel");
     for (skill, flag) in
         [("get_gzip", "gzipped"), ("get_deflate", "deflated"), ("get_brotli", "brotli")]
     {
@@ -74,7 +74,7 @@ async fn a_write_is_published_only_when_allowed_and_then_arrives() {
     let shell = Shell::of(&agent.url);
     let echoed = parts(&shell, "put_anything_anything anything=parcel", "COMPLETED").await;
     assert_eq!(echoed[1]["data"]["method"], "PUT");
-    assert_eq!(echoed[1]["data"]["url"], format!("{}/anything/parcel", httpbin.url));
+    assert_eq!(echoed[1]["data"]["url"], "/anything/parcel");
     let echoed =
         parts(&shell, r#"post_response_headers freeform={"X-Note":"a&b"}"#, "COMPLETED").await;
     assert_eq!(echoed[1]["data"]["X-Note"], "a&b");

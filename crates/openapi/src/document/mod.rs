@@ -74,7 +74,7 @@ impl ApiDocument {
 #[derive(Clone, Copy)]
 pub(crate) struct DocNode<'a> {
     pub(crate) value: &'a Value,
-    file: usize,
+    pub(crate) file: usize,
     document: &'a ApiDocument,
 }
 

@@ -140,7 +140,7 @@ struct Mapper<'a> {
     api_keys: Arc<[(String, String)]>,
     endpoint: Arc<ApiEndpoint>,
     patterns: PatternCache,
-    results: FieldGraph,
+    results: FieldGraph<'a>,
     /// What is left of [`SCHEMA_BUDGET`].
     budget: usize,
     max_additions: usize,

@@ -70,6 +70,10 @@ impl<'a> SchemaCursor<'a> for DocNode<'a> {
     fn referenced(self) -> Option<Self> {
         self.target().ok()?
     }
+
+    fn file(self) -> usize {
+        self.file
+    }
 }
 
 /// JSON if the operation offers it, and otherwise whatever it does offer.
