@@ -159,6 +159,13 @@ impl SkillDefinition {
         self.presets.as_ref().map(|presets| &*presets.schema).or(self.schema())
     }
 
+    /// The JSON text of a whole `input`, without the fields that are set.
+    pub(crate) fn callers_input(&self, input: &ExactJson) -> String {
+        let mut own = input.value.clone();
+        self.presets.iter().for_each(|presets| presets.remove_from(&mut own));
+        input.render(&own)
+    }
+
     /// The schema of the input that callers send, if the skill has one.
     pub fn schema(&self) -> Option<&Schema> {
         match &self.handler {

@@ -110,6 +110,7 @@ pub struct Plan {
     pub(crate) resumes: bool,
     pub(crate) follows_jobs: bool,
     pub(crate) input: Option<Json>,
+    pub(crate) callers_input: Option<Json>,
     pub(crate) is_spelling_checked: bool,
     pub(crate) continues: bool,
 }
@@ -134,6 +135,7 @@ impl Plan {
             resumes: false,
             follows_jobs: false,
             input: None,
+            callers_input: None,
             is_spelling_checked: false,
             continues: false,
         }
@@ -236,6 +238,11 @@ impl Plan {
     /// anything.
     pub fn following_jobs(self, follows_jobs: bool) -> Self {
         Self { follows_jobs, ..self }
+    }
+
+    /// Says which part of the input the caller gave, if the agent has added fields of its own.
+    pub fn with_callers_input(self, callers_input: Option<Json>) -> Self {
+        Self { callers_input, ..self }
     }
 
     /// Says that the input has already passed `Policy::check_spelling` against its schema.

@@ -61,6 +61,8 @@ pub struct CallPreview {
     pub skill: Arc<str>,
     /// The input that the skill would get.
     pub input: Json,
+    /// What a caller sends for the skill to get `input`, if that differs.
+    pub callers_input: Option<Json>,
     /// Whether the work is safe to run again.
     pub is_read_only: bool,
 }
@@ -182,6 +184,7 @@ impl Turn {
         self.may_run(&plan).then(|| CallPreview {
             skill: plan.skill.unwrap_or_default(),
             input: plan.input.unwrap_or_else(|| Plan::input_of(&call.message.parts)),
+            callers_input: plan.callers_input,
             is_read_only: plan.policy.is_read_only(),
         })
     }

@@ -13,7 +13,7 @@ use super::tables::Tables;
 use super::{
     Access, AgentSettings, PublishError, PublishReport, SkillReport, SkillSettings, Verdict,
 };
-use crate::{PAGES, Skill, SkillCatalog, SourceError, did_you_mean};
+use crate::{FIELDS, PAGES, Skill, SkillCatalog, SourceError, did_you_mean};
 
 /// The skills that an agent publishes under some settings.
 pub struct Selection {
@@ -215,7 +215,9 @@ impl Selecting<'_> {
     /// since rules also see the fields which a transform fills in.
     fn note_unknown_field(&mut self, Skill(skill): &Skill, policy: &Policy) -> Option<()> {
         let schema = skill.schema()?;
-        let field = policy.ruled_fields().find(|it| *it != PAGES && schema.field(it).is_none())?;
+        let field = policy
+            .ruled_fields()
+            .find(|it| *it != PAGES && *it != FIELDS && schema.field(it).is_none())?;
         // A schema that lists no field at all may take any.
         schema.field_names().next()?;
         let warning = || {

@@ -29,6 +29,7 @@ pub(super) struct Term {
 
 #[derive(Clone, Debug)]
 pub(super) enum Test {
+    /// In lower case, so that `exclude = ["*Admin*"]` also takes `adminCreateUser`.
     Id(Glob),
     /// In lower case.
     Tag(Glob),
@@ -46,6 +47,7 @@ pub(super) struct Candidate<'a> {
     pub(super) id: &'a str,
     pub(super) tags: &'a [String],
     pub(super) route: Option<&'a HttpRoute>,
+    lower_id: String,
     lower_tags: Vec<String>,
     segments: Vec<Cow<'a, str>>,
 }
@@ -109,7 +111,7 @@ impl Term {
             _ => split_word(text),
         };
         let test = match kind {
-            "" if value.contains('*') => Test::Id(Glob::new(value)),
+            "" if value.contains('*') => Test::Id(Glob::new(&value.to_lowercase())),
             "" => {
                 return Err(format!(
                     "`{value}` is not an id with `*`, `tag:NAME`, `path:GLOB` or `method:VERB`; \
@@ -129,7 +131,7 @@ impl Term {
 
     pub(super) fn matches(&self, skill: &Candidate<'_>) -> bool {
         match &self.test {
-            Test::Id(glob) => glob.matches(skill.id),
+            Test::Id(glob) => glob.matches(&skill.lower_id),
             Test::Tag(glob) => skill.lower_tags.iter().any(|tag| glob.matches(tag)),
             Test::Path(globs) => skill.route.is_some() && path_matches(globs, &skill.segments),
             Test::Method => {
@@ -169,7 +171,7 @@ impl<'a> Candidate<'a> {
     pub(super) fn new(id: &'a str, tags: &'a [String], route: Option<&'a HttpRoute>) -> Self {
         let lower_tags = tags.iter().map(|tag| tag.to_lowercase()).collect();
         let segments = route.iter().flat_map(|route| segments(&route.path)).collect();
-        Self { id, tags, route, lower_tags, segments }
+        Self { id, tags, route, lower_id: id.to_lowercase(), lower_tags, segments }
     }
 
     pub(super) fn of(skill: &'a SkillDefinition) -> Self {

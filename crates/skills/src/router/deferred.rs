@@ -22,10 +22,8 @@ impl DeferredInput {
     /// The memo for a call of `skill` with this whole `input`, if that call may have to wait.
     pub(super) fn memo(skill: &SkillDefinition, input: &ExactJson) -> Option<Json> {
         skill.caller_check.as_ref().filter(|check| check.may_defer())?;
-        let mut own = input.value.clone();
-        skill.presets.iter().for_each(|presets| presets.remove_from(&mut own));
         let (id, passed) = (skill.id().to_owned(), digest(skill, input));
-        Json::of(&Self { skill: id, input: input.render(&own), passed }).ok()
+        Json::of(&Self { skill: id, input: skill.callers_input(input), passed }).ok()
     }
 }
 

@@ -26,7 +26,7 @@ use duta_engine::{
     Agent, AnyAgent, Caller, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn,
 };
 use duta_types::mcp::TOOL_CALL;
-use duta_types::{Error, ErrorKind, ExactJson, Part};
+use duta_types::{Error, ErrorKind, ExactJson, Json, Part};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -264,7 +264,8 @@ fn plan_with_input(skill: &SkillDefinition, input: &CallInput) -> Result<Plan, E
         CallInput::Parts(parts) => return Ok(plan.with_input(Plan::input_of(parts))),
     };
     let json = fields.to_json().map_err(|error| Error::field("input", error.to_string()))?;
-    let plan = plan.with_input(json);
+    let own = skill.presets.as_ref().and_then(|_| Json::parse(&skill.callers_input(fields)).ok());
+    let plan = plan.with_input(json).with_callers_input(own);
     let Some(schema) = skill.full_schema() else { return Ok(plan) };
     schema.check_spelling(fields, skill.policy()).map(|()| plan.with_spelling_checked())
 }

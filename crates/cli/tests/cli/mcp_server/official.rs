@@ -16,7 +16,7 @@ use crate::serve::http::{Http, state, until};
 macro_rules! on_every_client {
     ($($behaviour:ident),*) => {$(
         mod $behaviour {
-            on_every_client!(@tests $behaviour:
+            crate::mcp_server::official::on_every_client!(@tests $behaviour:
                 python("python", "new"), old_python("python", "old"), js("js", "new"), old_js("js", "old"));
         }
     )*};

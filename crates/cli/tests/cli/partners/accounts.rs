@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{api_config, calling_as, has_stored, id, key_of, last_header, link};
 use crate::call::mock::{Mock, ok, status};
@@ -270,17 +271,18 @@ async fn an_account_is_listed_revoked_at_its_issuer_and_erased() {
 }
 
 #[tokio::test]
-async fn duta_send_shows_the_link_and_waits_for_the_result() {
+async fn the_client_shows_the_link_and_waits_for_the_result() {
     let setup = Setup::new("").await;
     let served = setup.serve().await;
-    let line = format!("send -a {} --api-key {} --wait look", served.url, key_of("acme"));
-    let sending = setup.shell.command(&line).spawn().unwrap();
-    let acme = calling_as(&served, "acme");
-    let task = async || json!({ "task": acme.get("/tasks").await.json["tasks"][0] });
-    until(async || task().await.to_string().contains("duta/connect")).await;
-    let waiting = task().await;
+    let flags = format!("-a {} --api-key {}", served.url, key_of("acme"));
+    let sent = setup.shell.text(&format!("send {flags} look")).await;
+    let word = |start: &str| sent.split(start).nth(1).unwrap().split_whitespace().next().unwrap();
+    let (task, link) = (word("Task ID:"), word("sign in:"));
+    let mut waiting =
+        setup.shell.command(&format!("task get {flags} --wait {task}")).spawn().unwrap();
+    let mut notes = BufReader::new(waiting.stderr.take().unwrap()).lines();
+    assert!(notes.next_line().await.unwrap().unwrap().contains(link));
     setup.api.reply(ok(json!({ "seats": 7 })));
-    setup.provider.browse(link(&waiting), Some("ann")).await;
-    let ran = Ran::of(sending).await;
-    assert!(ran.stderr.contains(link(&waiting)) && ran.stdout.contains("seats"), "{ran:?}");
+    setup.provider.browse(link, Some("ann")).await;
+    assert!(Ran::of(waiting).await.stdout.contains("seats"));
 }

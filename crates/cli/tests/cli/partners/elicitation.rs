@@ -1,6 +1,6 @@
 //! The link for connecting an account, as MCP hosts get it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::accounts::Setup;
 use super::{calling_as, key_of};
@@ -23,18 +23,23 @@ async fn is_asked_to_open_the_link_and_gets_the_result_of_one_write(language: &s
         .0
         .write(json!({ "operation": "call", "name": "book", "arguments": {}, "answers": [null] }))
         .await;
-    let question = client.0.read().await["question"].take();
+    let question = next_line(&mut client).await["question"].take();
     assert_eq!(question["mode"], "url");
     setup.api.reply(ok(json!({ "seat": "7A" })));
     setup.provider.browse(question["url"].as_str().unwrap(), Some("ann")).await;
-    let result = loop {
-        let line = client.0.read().await;
-        if line["progress"].is_null() {
-            break line;
-        }
-    };
+    let result = next_line(&mut client).await;
     assert!(text(&result["result"]).contains("7A"), "{result}");
     assert_eq!(setup.api.seen().len(), 1);
+}
+
+/// The driver's next line that is not a note of progress.
+async fn next_line(client: &mut Driver) -> Value {
+    loop {
+        let line = client.0.read().await;
+        if line["progress"].is_null() {
+            return line;
+        }
+    }
 }
 
 #[tokio::test]

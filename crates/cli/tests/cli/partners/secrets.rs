@@ -89,14 +89,10 @@ async fn a_file_in_an_address_or_an_api_key_applies_with_no_restart() {
     let served = Served::config(&shell, &config).await;
     shell.write("work/query", "the-second-query-key");
     shell.write("work/key", super::key_of("renewed"));
-    let renewed = calling_as(&served, "renewed");
-    until(async || {
-        api.reply(ok(json!({})));
-        renewed.say("look").await["task"].is_object()
-            && api.seen().last().unwrap().line.contains("second")
-    })
-    .await;
-    assert_eq!(calling_as(&served, "acme").get("/tasks").await.status, 401);
+    until(async || calling_as(&served, "acme").get("/tasks").await.status == 401).await;
+    api.reply(ok(json!({})));
+    assert_eq!(state(&calling_as(&served, "renewed").say("look").await), "COMPLETED");
+    assert_eq!(api.seen()[0].line, "GET /a?key=the-second-query-key");
 }
 
 #[tokio::test]

@@ -53,7 +53,7 @@ async fn all_issues_come_through_duta_pages_and_a_page_says_that_it_is_partial()
     for _ in 0..2 {
         assert!(text(&page).starts_with("This is not the whole list. It has 50 of 130 items."));
         assert_says(&text(&page), &["x-total-count: 130", "link: </api/v1/repos/ann/shop/issues?"]);
-        assert!(!page.to_string().contains(&token));
+        assert!(!page.to_string().contains(token));
         page = http.say(call_in(&text(&page))).await;
         seen.extend(numbers(&page));
     }

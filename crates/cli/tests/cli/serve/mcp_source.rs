@@ -23,7 +23,7 @@ use crate::harness::Served;
 
 /// A server's folder, and its process unless that is Duta's to start.
 pub(crate) struct Site {
-    pub(super) shell: Shell,
+    pub(crate) shell: Shell,
     /// The value of `mcp`.
     pub(super) place: Value,
     child: Option<Child>,

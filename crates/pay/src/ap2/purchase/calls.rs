@@ -75,8 +75,9 @@ impl PurchaseTurn<'_> {
         let mut order = self.purchase.call.clone();
         if fields_of(self.inner, &self.shop.order)
             .is_some_and(|known| known.contains_key(PURCHASE_FIELD))
-            && let Some(CallPreview { skill, input, .. }) = self.turn.preview(self.inner, &order)
-            && let Ok(mut fields) = input.to::<SkillFields>()
+            && let Some(CallPreview { skill, input, callers_input, .. }) =
+                self.turn.preview(self.inner, &order)
+            && let Ok(mut fields) = callers_input.unwrap_or(input).to::<SkillFields>()
         {
             fields.insert(PURCHASE_FIELD.to_owned(), (&details).into());
             order = call(&skill, &fields);
