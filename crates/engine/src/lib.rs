@@ -30,9 +30,9 @@ pub mod telemetry;
 mod webhook;
 
 pub use agent::{
-    Agent, AnyAgent, ArtifactWriter, CallPreview, CapturedOutput, CapturedTurn, DeferredCall,
-    Failure, Hints, Incoming, NewSkills, Outcome, Plan, Policy, Profile, Protection, Released,
-    ReplaceableAgent, SkillProfile, StartContext, StartHook, Turn,
+    Agent, AnyAgent, ArtifactWriter, BuiltInSkills, CallPreview, CapturedOutput, CapturedTurn,
+    DeferredCall, Failure, Hints, Incoming, Listing, NewSkills, Outcome, Plan, Policy, Profile,
+    Protection, Released, ReplaceableAgent, SkillProfile, StartContext, StartHook, Turn,
 };
 pub use audit::{AuditPage, RefusedCall};
 pub use call::{AgentCall, SavedCall};

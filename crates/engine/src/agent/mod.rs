@@ -31,7 +31,7 @@ pub use outcome::Outcome;
 pub(crate) use plan::PlanStep;
 pub use plan::{Incoming, Plan};
 pub use policy::Policy;
-pub use profile::{Hints, NewSkills, Profile, SkillProfile};
+pub use profile::{BuiltInSkills, Hints, Listing, NewSkills, Profile, SkillProfile};
 pub use released::Released;
 pub use replaceable::ReplaceableAgent;
 pub use start_hook::{StartContext, StartHook};

@@ -33,6 +33,8 @@ pub struct Profile {
     pub extensions: Vec<AgentExtension>,
     /// The agent's skills. With none, the card lists one skill that stands for the whole agent.
     pub skills: Vec<SkillProfile>,
+    /// How its skills are listed. Only an agent of `Skills` or of sources can be compact.
+    pub listing: Listing,
     pub(crate) configured_scopes: Vec<String>,
     attachments: Vec<Arc<dyn Any + Send + Sync>>,
 }
@@ -53,6 +55,7 @@ impl Profile {
             checks_modes: true,
             extensions: Vec::new(),
             skills: Vec::new(),
+            listing: Listing::Auto,
             configured_scopes: Vec::new(),
             attachments: Vec::new(),
         }
@@ -104,6 +107,24 @@ impl Profile {
 /// [attached](ProfileExt::attach) to the profile, for the console.
 #[derive(Clone, Debug)]
 pub struct NewSkills(pub Vec<String>);
+
+/// Whether an agent's card and list of tools name every skill, or lead to a search for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Listing {
+    /// They are compact if there are more than 128 skills to show, and else full.
+    #[default]
+    Auto,
+    /// They name every skill.
+    Full,
+    /// They are at most 10 KB each, and lead to `duta_search`.
+    Compact,
+}
+
+/// The skills that Duta adds to an agent, such as `duta_search`. They are [attached](ProfileExt::attach)
+/// to its profile and are not among its own skills, since a listing shows them only where they help.
+#[derive(Clone, Debug)]
+pub struct BuiltInSkills(pub Vec<SkillProfile>);
 
 /// One skill, as the card is to show it.
 #[derive(Clone, Debug)]
