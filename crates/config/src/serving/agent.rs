@@ -109,17 +109,17 @@ impl ServedAgent {
         for (index, only_in_credentials) in changes.sources {
             let source = source::source(&table.sources[index], text)?;
             let change = publication.prepare_source(index, &*source, only_in_credentials, context);
-            let change = change.await.map_err(|error| config.locate(error))?;
-            if let Some(profile) = change.catalog().map(|catalog| catalog.profile.clone()) {
-                server.run_hooks(&profile).await?;
-            }
-            sources.push(change);
+            sources.push(change.await.map_err(|error| config.locate(error))?);
         }
         if !changes.has_new_settings && sources.iter().all(|change| change.catalog().is_none()) {
             return Ok(Box::new(move |_| publication.change_sources(sources)));
         }
         let selection = publication.select(agent_settings(name.get_ref(), table), &sources);
         let (selection, hooks) = config.check(selection, payments)?;
+        let loaded = sources.iter().filter_map(|change| Some(change.catalog()?.profile.clone()));
+        for profile in Vec::from_iter(loaded) {
+            server.run_hooks(&profile).await?;
+        }
         Ok(Box::new(move |_| publication.replace(selection, sources, hooks)))
     }
 
