@@ -37,6 +37,7 @@ impl Skill {
             let CallContext { turn, skill, filter, footer, is_read_only, .. } = context;
             // The argument is read from the JSON text, in which no number has been rounded.
             let argument = serde_json::from_str(&input.render(argument(&input.value)));
+            let task = turn.task_id().to_owned();
             let work = argument.map(|argument| function(argument, turn));
             Box::pin(async move {
                 let output =
@@ -47,9 +48,9 @@ impl Skill {
                     Ok(text) => {
                         filter.text(text).map(|it| result::text(it.content, &(it.note + &footer)))
                     }
-                    Err(_) => {
-                        filter.json(json).map(|it| result::json(it.content, &(it.note + &footer)))
-                    }
+                    Err(_) => filter
+                        .json(json)
+                        .map(|it| result::json(it.content, &task, &(it.note + &footer))),
                 };
                 outcome.map_err(|unreadable| unreadable.failure(&skill.id, is_read_only))
             }) as _

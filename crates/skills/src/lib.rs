@@ -13,6 +13,7 @@ mod continue_url;
 mod definition;
 mod files;
 mod function;
+mod json_text;
 mod key_value;
 pub mod publish;
 mod question;

@@ -49,7 +49,7 @@ pub use json::{
 pub use lenient::LenientReader;
 pub use message::{Artifact, Message, Role, SKILL_ID};
 pub use money::Money;
-pub use part::{Content, Part, essence};
+pub use part::{Content, EXCERPT_NOTICE, Part, essence, text_around};
 pub use push::{
     AuthenticationInfo, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, TaskPushNotificationConfig,

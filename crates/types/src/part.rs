@@ -43,6 +43,24 @@ pub fn essence(media_type: &str) -> &str {
     media_type.split(';').next().unwrap_or_default().trim()
 }
 
+/// How the paragraph starts that says that the next one is only a part of the data beside it.
+pub const EXCERPT_NOTICE: &str = "This text has only a part of the result.";
+
+/// `text` without what it repeats of `data`, if it repeats any. Agents repeat their data for callers
+/// that read only text.
+pub fn text_around(text: &str, data: &Json) -> Option<String> {
+    let is_data = |text: &str| Json::parse(text).is_ok_and(|json| json == *data);
+    if is_data(text) {
+        return Some(String::new());
+    }
+    let mut follows_notice = false;
+    let others = text.split("\n\n").filter(|paragraph| {
+        let is_notice = paragraph.starts_with(EXCERPT_NOTICE);
+        !(std::mem::replace(&mut follows_notice, is_notice) || is_notice || is_data(paragraph))
+    });
+    Some(Vec::from_iter(others).join("\n\n")).filter(|others| others.len() < text.len())
+}
+
 impl Part {
     /// A text part.
     pub fn text(text: impl Into<String>) -> Self {

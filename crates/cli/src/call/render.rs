@@ -3,7 +3,8 @@
 use std::io;
 
 use duta_types::{
-    Artifact, Content, Json, Message, Metadata, Part, StreamResponse, Task, TaskExt, TaskStatus,
+    Artifact, Content, Message, Metadata, Part, StreamResponse, Task, TaskExt, TaskStatus,
+    text_around,
 };
 
 use super::text::TextWriter;
@@ -142,7 +143,7 @@ impl Renderer {
             let around = parts
                 .get(number)
                 .filter(|_| !self.verbose)
-                .and_then(|next| around_data(part, next));
+                .and_then(|next| text_around(part.as_text()?, next.as_data()?));
             if around.as_ref().is_some_and(String::is_empty) {
                 continue;
             }
@@ -180,17 +181,6 @@ impl Renderer {
         }
         self.page.field("Metadata", serde_json::to_string(metadata)?)
     }
-}
-
-/// Returns `text` without the JSON of `data`, if it repeats that. Agents do so for callers that drop data.
-fn around_data(text: &Part, data: &Part) -> Option<String> {
-    let (text, data) = text.as_text().zip(data.as_data())?;
-    let is_data = |text: &&str| Json::parse(text).is_ok_and(|json| json == *data);
-    if is_data(&text) {
-        return Some(String::new());
-    }
-    let others = Vec::from_iter(text.split("\n\n").filter(|paragraph| !is_data(paragraph)));
-    Some(others.join("\n\n")).filter(|others| others.len() < text.len())
 }
 
 /// What `now` has after `before`, if it begins with that. An agent may have joined text chunks.

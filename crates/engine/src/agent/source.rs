@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_trust::secrets::Redactor;
-use duta_types::{Artifact, Json, Metadata, Part, Task, Trace};
+use duta_types::{Artifact, ErrorKind, Json, Metadata, Part, Task, Trace};
 
 use super::{Emission, Failure, StatusContent, Turn};
 use crate::TaskId;
@@ -42,6 +42,16 @@ impl Turn {
     /// The job that this turn had started before a restart.
     pub fn job(&self) -> Option<&Json> {
         self.context.job.as_ref()
+    }
+
+    /// Reads a task of this agent, if the caller may see it. A turn that repeats what it finds there
+    /// must need every scope that the caller has, since that task may need any of them.
+    pub async fn visible_task(&self, id: &str) -> Result<Option<Task>, Failure> {
+        match self.engine.get(&self.call, id.into()).await {
+            Ok(task) => Ok(Some(task)),
+            Err(error) if error.kind() == ErrorKind::TaskNotFound => Ok(None),
+            Err(error) => Err(Failure::new(error.message())),
+        }
     }
 
     /// The name of the task's agent.

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task};
+use duta_types::{Artifact, Budget, Json, Message, Metadata, Money, Part, Task};
 use sha2::{Digest, Sha256};
 
 use super::{Emission, Failure, Outbox, TurnContext};
@@ -131,11 +131,7 @@ impl Turn {
         if !self.message().reference_task_ids.iter().any(|listed| listed == id) {
             return Ok(None);
         }
-        match self.engine.get(&self.call, id.into()).await {
-            Ok(task) => Ok(Some(task)),
-            Err(error) if error.kind() == ErrorKind::TaskNotFound => Ok(None),
-            Err(error) => Err(Failure::new(error.message())),
-        }
+        self.visible_task(id).await
     }
 
     /// Says that work goes on, and how it is going.

@@ -1,6 +1,6 @@
 //! Parts as the console shows them. Data goes as text, so that no browser rounds its numbers.
 
-use duta_types::{Content, Part};
+use duta_types::{Content, Part, text_around};
 use serde::Serialize;
 
 const SHOWN_BYTES: usize = 32 << 10;
@@ -25,7 +25,14 @@ pub(super) struct PartsView {
 }
 
 impl PartsView {
-    pub(super) fn of(parts: Vec<Part>) -> Self {
+    pub(super) fn of(mut parts: Vec<Part>) -> Self {
+        // A text that has nothing but its data keeps its place, by which parts are downloaded.
+        for next in 1..parts.len().min(SHOWN_PARTS) {
+            let pair = parts[next - 1].as_text().zip(parts[next].as_data());
+            if let Some(text) = pair.and_then(|(text, data)| text_around(text, data)) {
+                parts[next - 1].content = Content::Text(text);
+            }
+        }
         let omitted = parts.len().saturating_sub(SHOWN_PARTS);
         Self { shown: parts.into_iter().take(SHOWN_PARTS).map(PartView::of).collect(), omitted }
     }

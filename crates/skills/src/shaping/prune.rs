@@ -1,11 +1,10 @@
 //! Removes members from the text of compact JSON. No tree is built, so numbers stay as they were
 //! written, and a key that comes twice is treated alike both times.
 
-use std::borrow::Cow;
-
 use duta_types::{Json, MAX_DEPTH};
 
 use super::path::{inside, is_wrapper, is_wrapper_name};
+use crate::json_text::{JsonMember, members, next_key, next_value};
 
 /// What is left of a path, with the path's position among those that were given.
 type Rest<'a> = (usize, &'a str);
@@ -177,12 +176,12 @@ impl<'a> Envelope<'a> {
     /// Reads the object at the start of `text`. `None` if that is the record to select from.
     fn read(text: &str, paths: &[Rest<'a>], mode: Mode) -> Option<Self> {
         let own = members(text);
-        let is_in = |members: &[(Cow<'_, str>, &str)], (_, path): &Rest<'_>| {
-            members.iter().any(|(name, _)| inside(path, name).is_some())
+        let is_in = |members: &[JsonMember<'_>], (_, path): &Rest<'_>| {
+            members.iter().any(|member| inside(path, &member.name).is_some())
         };
         let foreign = Vec::from_iter(paths.iter().copied().filter(|path| !is_in(&own, path)));
         // A page may have a `number` or an `id` of its own, as its rows have.
-        let has_rows = |(name, value): &(Cow<'_, str>, &str)| {
+        let has_rows = |JsonMember { name, value, .. }: &JsonMember<'_>| {
             let Some(rows) = value.strip_prefix('[').filter(|_| is_wrapper_name(name)) else {
                 return false;
             };
@@ -202,47 +201,6 @@ impl<'a> Envelope<'a> {
             _ => &[],
         }
     }
-}
-
-/// The names and values of the object at the start of `text`, if there is one.
-fn members(text: &str) -> Vec<(Cow<'_, str>, &str)> {
-    let mut unread = text.strip_prefix('{').unwrap_or_default();
-    std::iter::from_fn(|| Some((next_key(&mut unread)?.1, next_value(&mut unread)))).collect()
-}
-
-/// Takes the next key of an object, and returns it as it is written and as it is meant.
-fn next_key<'a>(unread: &mut &'a str) -> Option<(&'a str, Cow<'a, str>)> {
-    *unread = unread.strip_prefix(',').unwrap_or(unread);
-    let key = unread.starts_with('"').then(|| next_value(unread))?;
-    *unread = &unread[1..];
-    let name = match key.contains('\\') {
-        true => serde_json::from_str::<String>(key).unwrap_or_default().into(),
-        false => key[1..key.len() - 1].into(),
-    };
-    Some((key, name))
-}
-
-/// Takes one value off the start of `unread`.
-fn next_value<'a>(unread: &mut &'a str) -> &'a str {
-    let (bytes, mut end, mut depth) = (unread.as_bytes(), 0, 0_usize);
-    while let Some(byte) = bytes.get(end) {
-        match byte {
-            b',' | b':' | b'}' | b']' if depth == 0 => break,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            b'"' => {
-                end += 1;
-                while bytes[end] != b'"' {
-                    end += if bytes[end] == b'\\' { 2 } else { 1 };
-                }
-            }
-            _ => {}
-        }
-        end += 1;
-    }
-    let value;
-    (value, *unread) = unread.split_at(end);
-    value
 }
 
 #[cfg(test)]

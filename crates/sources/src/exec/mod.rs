@@ -93,7 +93,10 @@ async fn follow(process: &mut CommandProcess, context: &CallContext) -> Result<O
     output.read(process).await.map_err(lost)?;
     let status = process.wait().await.map_err(lost)?;
     if status.success() {
-        output.finish(footer).await.map_err(|it| it.failure(&skill.id, *is_read_only))?;
+        output
+            .finish(turn.task_id(), footer)
+            .await
+            .map_err(|it| it.failure(&skill.id, *is_read_only))?;
         return Ok(Outcome::completed());
     }
     output.abandon().await;

@@ -7,6 +7,7 @@ use duta_engine::ArtifactWriter;
 use duta_skills::{ResultFilter, UnreadableReply, result};
 use duta_types::{Json, Part};
 use encoding_rs::{DecoderResult, UTF_8};
+use serde::de::IgnoredAny;
 use tokio::time::{Instant, timeout_at};
 
 use super::process::CommandProcess;
@@ -84,13 +85,13 @@ impl<'a> CommandOutput<'a> {
     /// Emits the rest of the output of a command that has failed.
     pub(super) async fn abandon(mut self) {
         if !self.is_text {
-            return drop(self.finish("").await);
+            return drop(self.finish("", "").await);
         }
         self.held = self.filter.quote(&self.held).unwrap_or_default();
         self.emit().await;
     }
 
-    pub(super) async fn finish(mut self, footer: &str) -> Result<(), UnreadableReply> {
+    pub(super) async fn finish(mut self, task: &str, footer: &str) -> Result<(), UnreadableReply> {
         let (is_filtered, mut note) = (self.awaits_filter(), String::new());
         let mut whole = self.whole.unwrap_or_default();
         if is_filtered && self.is_text {
@@ -101,8 +102,12 @@ impl<'a> CommandOutput<'a> {
             return Err(UnreadableReply);
         }
         let parts = if self.is_text {
+            let is_long = whole.len() > result::TEXT_BYTES;
             let is_json = whole.trim_ascii_start().first().is_some_and(|it| b"{[".contains(it));
             let json = is_json.then(|| Json::parse(str::from_utf8(&whole).ok()?).ok()).flatten();
+            if let Some(json) = json.as_ref().filter(|_| is_long && !self.has_emitted) {
+                self.held = result::readable(json, task);
+            }
             let mut text = self.held + &note + footer;
             text.shrink_to_fit();
             let text = Some(text).filter(|text| !text.is_empty());
@@ -128,8 +133,18 @@ impl<'a> CommandOutput<'a> {
             || (self.filter.prunes() && self.whole.as_ref().is_some_and(may_be_json))
     }
 
+    /// Whether the output is held since it may be one long JSON value, whose text is then shortened.
+    /// A short value is emitted once it is complete, so that JSON Lines flow.
+    fn may_be_long_json(&self) -> bool {
+        self.whole.as_ref().filter(|_| !self.has_emitted).is_some_and(|whole| {
+            let start = whole[..whole.len().min(result::TEXT_BYTES)].trim_ascii_start();
+            start.first().is_some_and(|byte| b"{[".contains(byte))
+                && serde_json::from_slice::<IgnoredAny>(start).is_err_and(|error| error.is_eof())
+        })
+    }
+
     async fn flush(&mut self) {
-        if !self.awaits_filter() {
+        if !self.awaits_filter() && !self.may_be_long_json() {
             self.emit().await;
         }
     }

@@ -34,7 +34,7 @@ pub(super) fn outcome(
     result: Value,
     context: &CallContext,
 ) -> Result<Outcome, Failure> {
-    let CallContext { skill, filter, footer, is_read_only, .. } = context;
+    let CallContext { turn, skill, filter, footer, is_read_only, .. } = context;
     let invalid = || tool.failure(&McpError::InvalidMessage, true, context);
     let result: CallToolResult = serde_json::from_value(result).map_err(|_| invalid())?;
     let mut content = ResultContent::default();
@@ -68,7 +68,9 @@ pub(super) fn outcome(
         shown.extend(file);
     }
     let text = match &data {
-        Some(data) if text.is_empty() => result::readable(data),
+        Some(data) if text.is_empty() || repeats(&text, data) => {
+            result::readable(data, turn.task_id())
+        }
         None if text.is_empty() && mentions.is_empty() => "Done. The result was empty.".to_owned(),
         _ => text,
     };
@@ -76,6 +78,26 @@ pub(super) fn outcome(
         [text].into_iter().filter(|text| !text.is_empty()).chain(mentions).collect();
     let text = Part::text(lines.join("\n") + &note + footer);
     Ok(Outcome::result([text].into_iter().chain(data.map(result::data)).chain(shown)))
+}
+
+/// Whether `text` only repeats `data`. The Python SDKs put a result that is no object in `result`,
+/// and give each item of a list as a text of its own.
+fn repeats(text: &str, data: &Json) -> bool {
+    if !text.trim_start().starts_with(['{', '[']) {
+        return false;
+    } else if Json::parse(text).is_ok_and(|json| json == *data) {
+        return true;
+    }
+    let values = serde_json::Deserializer::from_str(text).into_iter();
+    let (Ok(values), Ok(data)) = (values.collect::<Result<Vec<Value>, _>>(), data.to::<Value>())
+    else {
+        return false;
+    };
+    let wrapped = data.as_object().filter(|it| it.len() == 1).and_then(|it| it.get("result"));
+    let is_same = |data: &Value| {
+        values == std::slice::from_ref(data) || data.as_array().is_some_and(|rows| *rows == values)
+    };
+    is_same(&data) || wrapped.is_some_and(is_same)
 }
 
 /// What a caller may see of a result's `text` and `data`. Text is left out where it may repeat a

@@ -58,7 +58,7 @@ impl ApiCall<'_> {
                 };
                 (text, Vec::new())
             }
-            content => parts(content),
+            content => parts(content, self.turn.task_id()),
         };
         let start = if notice.is_empty() || text.is_empty() { notice } else { notice + "\n\n" };
         // With no data or file part, a program has only the text, which must stay as it came.
@@ -177,17 +177,17 @@ fn error_in(name: Option<&str>, data: &str, before: Option<String>) -> Option<St
 }
 
 /// The text that comes first, and the parts that follow it.
-fn parts(content: ReplyContent) -> (String, Vec<Part>) {
+fn parts(content: ReplyContent, task: &str) -> (String, Vec<Part>) {
     match content {
         ReplyContent::Text(text) => (text, Vec::new()),
-        ReplyContent::Json(json) => (result::readable(&json), vec![result::data(json)]),
+        ReplyContent::Json(json) => (result::readable(&json, task), vec![result::data(json)]),
         ReplyContent::File(ReplyFile { bytes, media_type, name, readable }) => {
             let readable = readable.filter(|_| (1..=REPEATED_BYTES).contains(&bytes.len()));
             let file = Part::raw(bytes)
                 .with_media_type(media_type)
                 .with_filename(name.unwrap_or_default());
-            let (text, mut parts) =
-                readable.map_or_else(|| (result::about_file(&file), Vec::new()), |it| parts(*it));
+            let (text, mut parts) = readable
+                .map_or_else(|| (result::about_file(&file), Vec::new()), |it| parts(*it, task));
             parts.push(file);
             (text, parts)
         }

@@ -2,6 +2,7 @@
 
 use duta_engine::{Failure, Outcome};
 use duta_openapi::{ApiReply, ListPage, NextPage, ReplyContent};
+use duta_skills::result::NEXT_PAGE;
 use duta_skills::{FIELDS, MAX_PAGES, PAGES, PublishedSkill, SkillOrigin};
 use duta_types::{ExactJson, Json};
 use serde_json::Value;
@@ -136,7 +137,7 @@ impl ApiCall<'_> {
                 "\nTo get several pages as one result, add \"{PAGES}\" to an input, with how many."
             );
         }
-        ResultNotice { text, metadata: [("nextPage".to_owned(), call)].into() }
+        ResultNotice { text, metadata: [(NEXT_PAGE.to_owned(), call)].into() }
     }
 
     fn call_with(&self, input: &ExactJson, pages: u32) -> Option<Json> {

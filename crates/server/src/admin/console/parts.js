@@ -5,8 +5,11 @@ import { counted } from "./widgets.js";
 
 /** `action` may add a button to the part at each place. */
 export function parts({ shown, omitted }, action = () => null) {
+  const one = (part, place) =>
+    (part.kind !== "text" || part.text !== "") &&
+    h("div", { class: "part" }, body(part), footer(part, action(part, place)));
   return [
-    shown.map((part, place) => h("div", { class: "part" }, body(part), footer(part, action(part, place)))),
+    shown.map(one),
     omitted > 0 && h("p", { class: "muted" }, `And ${counted(omitted, "more part")}.`),
   ];
 }

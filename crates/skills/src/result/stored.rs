@@ -1,0 +1,88 @@
+//! `duta_result`: the built-in skill that reads on in the stored result of an earlier task.
+
+use std::sync::Arc;
+
+use duta_engine::ext::*;
+use duta_engine::{Failure, Outcome, Policy, SkillProfile};
+use duta_types::{ExactJson, Json, Part, Task};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::TEXT_BYTES;
+use super::excerpt::{PREVIEW_BYTES, Position, ROWS_BYTES, StoredResult};
+use crate::call_context::CallContext;
+use crate::definition::SkillDefinition;
+use crate::router::{FIELDS, advertise_fields};
+
+pub(super) const NAME: &str = "duta_result";
+/// The key in a result's metadata that has the call for the next page of its list.
+pub const NEXT_PAGE: &str = "nextPage";
+
+#[derive(Deserialize)]
+struct ReadRequest {
+    task: String,
+    #[serde(default)]
+    from: usize,
+    #[serde(default)]
+    offset: usize,
+}
+
+/// The skill. Anyone may call it, since it reads only a task that its caller may see.
+pub(crate) fn stored_result_skill() -> SkillDefinition {
+    let description = "Reads on in a large result, or picks fields from it, without running its \
+                       call again. Use it when a result says so.";
+    let schema = json!({
+        "type": "object",
+        "properties": {
+            "task": { "type": "string", "description": "The task that has the result" },
+            "from": { "type": "integer", "minimum": 0, "description": "How many rows to skip" },
+            "offset": { "type": "integer", "minimum": 0, "description": "How many bytes of that row to skip" },
+        },
+        "required": ["task"],
+        "additionalProperties": false,
+    });
+    let profile = SkillProfile::new(NAME, description, Policy::read_only().public(true));
+    let handler = Arc::new(|input, context| Box::pin(read(input, context)) as _);
+    let mut skill = SkillDefinition::with_schema(profile, &schema, handler);
+    advertise_fields(&mut skill.profile);
+    skill
+}
+
+async fn read(input: ExactJson, context: CallContext) -> Result<Outcome, Failure> {
+    let CallContext { turn, filter, .. } = context;
+    let ReadRequest { task: id, from, offset } = serde_json::from_value(input.value)
+        .map_err(|error| format!("The input cannot be used: {error}"))?;
+    let task = turn.visible_task(&id).await?.ok_or(
+        "You have no task with that id here. Copy the call from the result, or make the first call \
+         again if its task has been removed.",
+    )?;
+    let (parts, data) = result_of(&task).ok_or("That task has no JSON result.")?;
+    let shown = filter.json(data.clone()).map_err(|why| why.failure(NAME, true))?;
+    let whole = shown.content.as_str();
+    // Whoever has named only fields that are not there is not sent all the others.
+    let has_missed = !shown.is_narrowed && !shown.note.is_empty();
+    let (text, is_last) = match whole.len() <= TEXT_BYTES {
+        true => (format!("This is all of the stored result.\n\n{whole}"), true),
+        false => StoredResult::new(whole, &id, filter.asked().filter(|_| !has_missed))
+            .read(Position { from, offset }, if has_missed { PREVIEW_BYTES } else { ROWS_BYTES })?,
+    };
+    let next = next_page(parts, filter.asked()).filter(|_| is_last).map(|call| {
+        format!("\n\nThe stored result is not the whole list. For the next page, send:\n{call}")
+    });
+    Ok(super::text(text, &(shown.note + &next.unwrap_or_default())))
+}
+
+/// The parts of the task's last result that is JSON, and its data.
+fn result_of(task: &Task) -> Option<(&[Part], &Json)> {
+    let mut results = task.artifacts.iter().rev().map(|artifact| &artifact.parts[..]);
+    results.find_map(|parts| Some((parts, parts.iter().find_map(Part::as_data)?)))
+}
+
+/// The call for the page after the one in `parts`, with the `fields` that the caller now wants.
+fn next_page(parts: &[Part], fields: Option<&[String]>) -> Option<Json> {
+    let call = parts.iter().find_map(|part| part.metadata.get(NEXT_PAGE))?;
+    let mut call = ExactJson::parse(call.as_str()).ok()?;
+    let input = call.value.get_mut("input")?.as_object_mut()?;
+    input.extend(fields.map(|paths| (FIELDS.to_owned(), paths.into())));
+    call.to_json().ok()
+}
