@@ -76,7 +76,7 @@ pub(crate) async fn run(command: DataCommand) -> Result<(), CommandError> {
         DataCommand::Restore { file, store } => {
             let to = store.location()?;
             let advice = "Work that was done after the backup is unknown to it, and a repeated \
-                          message may do it again.";
+                          message may do it again. Erase callers and revoke accounts again.";
             (duta_store::restore(&file, &to).await, to.to_string(), advice)
         }
         DataCommand::Migrate(store) => {

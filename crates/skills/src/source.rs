@@ -49,6 +49,9 @@ pub trait CallerCheck: Send + Sync {
 
     /// Whether a call may have to wait for its credential, and so needs [`CallContext::deferred`](crate::CallContext::deferred).
     fn may_defer(&self) -> bool;
+
+    /// Takes away the credentials of these callers, by the names under which they were listed.
+    fn remove_callers(&self, names: &[String]);
 }
 
 /// A source that has been loaded.

@@ -2,6 +2,7 @@
 
 mod gitea;
 mod jobs;
+mod large;
 mod pages;
 mod redirects;
 mod repeats;

@@ -156,14 +156,15 @@ impl Config {
         text: &ConfigText,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Self, ConfigError> {
-        let invalid = |error| text.invalid(&error, schema::places_of);
-        let mut table = DeTable::parse(text.as_str()).map_err(invalid)?;
+        let mut table = DeTable::parse(text.as_str())
+            .map_err(|error| text.invalid(&error, schema::places_of, &Variables::new()))?;
         let unwanted = table.get_ref().keys().filter(|key| !is_wanted(key.get_ref()));
         for key in unwanted.cloned().collect::<Vec<_>>() {
             table.get_mut().remove(&key);
         }
         let variables = variables::expand(table.get_mut(), text.directory())
             .map_err(|(span, why)| text.at(span, why))?;
+        let invalid = |error| text.invalid(&error, schema::places_of, &variables);
         let config = Self::deserialize(Deserializer::from(table.clone())).map_err(invalid)?;
         let expanded = toml::Table::deserialize(Deserializer::from(table)).map_err(invalid)?;
         let data_dir = text.directory().join(config.data_dir());

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use duta_skills::nearest;
 use toml::de::DeTable;
 
+use super::Variables;
 use crate::ConfigError;
 
 /// The path and text of a configuration file. The default is for a configuration made of flags alone.
@@ -49,10 +50,12 @@ impl ConfigText {
     }
 
     /// Rewords an error of the parser. `places_of` says where a key that is unknown here belongs.
+    /// No piece of the `variables` that the file has read is quoted.
     pub(crate) fn invalid(
         &self,
         error: &toml::de::Error,
         places_of: fn(&str) -> Vec<String>,
+        variables: &Variables,
     ) -> ConfigError {
         let start = error.span().map_or(0, |span| span.start);
         if self.text.get(start..).is_some_and(|rest| rest.starts_with(['“', '”', '„', '‘', '’']))
@@ -61,7 +64,7 @@ impl ConfigText {
                 .on_line(start, "these quotes are curly; TOML takes only straight ones, \"");
         }
         let why = unknown_key(error.message(), places_of)
-            .unwrap_or_else(|| without_value(error.message()));
+            .unwrap_or_else(|| without_pieces(&without_value(error.message()), variables));
         self.on_line(start, why)
     }
 
@@ -122,4 +125,14 @@ fn without_value(message: &str) -> String {
         Some((_, wanted)) => format!("this must be {wanted}"),
         None => message.to_owned(),
     }
+}
+
+/// Hides each longer word of `message` that a variable has, since a parser quotes what it cannot read.
+fn without_pieces(message: &str, variables: &Variables) -> String {
+    let words = message.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let is_secret = |word: &&str| {
+        let is_word = word.len() < 20 && word.bytes().all(|byte| byte.is_ascii_lowercase());
+        word.len() >= 6 && !is_word && variables.values().any(|value| value.contains(word))
+    };
+    words.filter(is_secret).fold(message.to_owned(), |text, word| text.replace(word, "[hidden]"))
 }

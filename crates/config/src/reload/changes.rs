@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use toml::{Table, Value};
 
+use super::narrowing::UncheckedFile;
 use crate::file::Config;
 use crate::serving::AgentChanges;
 
@@ -60,6 +61,37 @@ impl AgentVersion {
     pub(super) fn kinds(&self) -> Vec<&'static str> {
         let kind = |source: &Value| KINDS.into_iter().find(|kind| source.get(kind).is_some());
         self.sources.iter().map(|source| kind(source).unwrap_or("echo")).collect()
+    }
+
+    /// Removes the `callers` that `file` no longer lists for `agent`, and returns them for each source.
+    pub(super) fn take_unlisted_callers(
+        &mut self,
+        agent: &str,
+        file: &UncheckedFile,
+    ) -> Vec<Vec<String>> {
+        let count = self.sources.len();
+        let take = |(index, source): (usize, &mut Value)| {
+            let callers = source.get_mut("callers").and_then(Value::as_table_mut)?;
+            let gone = callers.keys().filter(|it| !file.lists_caller(agent, index, count, it));
+            let gone = Vec::from_iter(gone.cloned());
+            gone.iter().for_each(|name| drop(callers.remove(name)));
+            Some(gone)
+        };
+        self.sources.iter_mut().enumerate().map(take).map(Option::unwrap_or_default).collect()
+    }
+
+    /// The position of a source at which each caller had its own credential `before`, and now all
+    /// would share one.
+    pub(super) fn newly_shared_source(&self, before: &Self) -> Option<usize> {
+        let is_per_caller = |source: &Value| {
+            let grant = source.get("oauth").and_then(|oauth| oauth.get("grant")?.as_str());
+            let computed = source.get("caller_headers").and_then(Value::as_table);
+            source.get("callers").is_some()
+                || computed.is_some_and(|headers| !headers.is_empty())
+                || grant.is_some_and(|grant| grant != "client_credentials")
+        };
+        let mut pairs = before.sources.iter().zip(&self.sources);
+        pairs.position(|(old, new)| is_per_caller(old) && !is_per_caller(new))
     }
 
     pub(super) fn changes_from(&self, before: &Self) -> AgentChanges {

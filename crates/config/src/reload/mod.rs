@@ -122,8 +122,13 @@ impl Reloader {
 
     /// Applies as much of `text` as is safe. The error says what is not in force, and why.
     async fn apply(&self, text: &str, running: &mut RunningServer) -> Result<(), String> {
-        let why = match self.reload(text, running).await {
-            Ok(held) if held.is_empty() => return Ok(()),
+        let reloaded = self.reload(text, running).await;
+        if reloaded.as_ref().is_ok_and(Vec::is_empty) {
+            return Ok(());
+        }
+        let file = UncheckedFile::parse(text, self.file.parent().unwrap_or(Path::new("")));
+        file.iter().for_each(|file| running.remove_unlisted_callers(file));
+        let why = match reloaded {
             Ok(held) => {
                 return Err(format!(
                     "the configuration was reloaded only in part: the new rules, credentials and \
@@ -134,8 +139,7 @@ impl Reloader {
             }
             Err(why) => why,
         };
-        let narrowed = UncheckedFile::parse(text, self.file.parent().unwrap_or(Path::new("")))
-            .map(|it| running.credentials.narrow(&it, self.is_public));
+        let narrowed = file.map(|it| running.credentials.narrow(&it, self.is_public));
         Err(match narrowed {
             Some(Ok(())) => format!(
                 "{UNCHANGED}, less any credential or scope that the file no longer lists: {why}"
@@ -174,6 +178,10 @@ impl Reloader {
             // Tables that were written for other sources might leave the running ones unguarded.
             if new.kinds() != old.kinds() {
                 held.push(format!("agents.{id}"));
+            } else if let Some(index) = new.newly_shared_source(old) {
+                let why = "each caller had its own credential at this source, and now all would \
+                           share one. Write `callers = {}` to admit nobody, or restart if that is meant";
+                return Err(config.text.at(table.sources[index].span(), why));
             } else if changes.has_new_settings || !changes.sources.is_empty() {
                 let config = AgentConfig {
                     name: name.clone(),
@@ -202,6 +210,20 @@ impl Reloader {
             );
         }
         Ok(held)
+    }
+}
+
+impl RunningServer {
+    /// Takes away each credential in a source's `callers` that `file` no longer lists.
+    fn remove_unlisted_callers(&mut self, file: &UncheckedFile) {
+        for (name, agent) in &self.agents.by_name {
+            let Some(version) = self.in_force.get_mut(name) else { continue };
+            let by_source = version.take_unlisted_callers(name, file).into_iter().enumerate();
+            for (index, callers) in by_source.filter(|(_, callers)| !callers.is_empty()) {
+                tracing::warn!(agent = name, ?callers, "these callers have lost their credential");
+                agent.remove_callers(index, &callers);
+            }
+        }
     }
 }
 

@@ -78,6 +78,21 @@ impl UncheckedFile {
         expand(&mut file, directory);
         Some(Self(file))
     }
+
+    /// Whether the source at `index` of the agent's `count` sources still lists `caller`, with values
+    /// that can all be read. If the number of sources has changed, any of them counts.
+    pub(crate) fn lists_caller(
+        &self,
+        agent: &str,
+        index: usize,
+        count: usize,
+        caller: &str,
+    ) -> bool {
+        let Some(agent) = self.0.get("agents").and_then(|all| all.get(agent)) else { return false };
+        let has_moved = entries(agent, "sources").count() != count;
+        let sources = entries(agent, "sources").enumerate().filter(|it| has_moved || it.0 == index);
+        sources.filter_map(|(_, source)| source.get("callers")?.get(caller)).any(has_only_text)
+    }
 }
 
 /// A string that cannot be expanded becomes `false`, which is no credential and opens nothing.
@@ -91,6 +106,10 @@ fn expand(value: &mut Value, directory: &Path) {
         Value::Table(table) => table.iter_mut().for_each(|(_, item)| expand(item, directory)),
         _ => {}
     }
+}
+
+fn has_only_text(value: &Value) -> bool {
+    value.is_str() || value.as_table().is_some_and(|table| table.values().all(has_only_text))
 }
 
 /// Keeps the scopes that `entry` still gives, and returns whether there is such an entry.

@@ -123,6 +123,14 @@ impl ServedAgent {
         Ok(Box::new(move |_| publication.replace(selection, sources, hooks)))
     }
 
+    /// Takes away the credentials that these callers have at the source at `index`.
+    pub(crate) fn remove_callers(&self, index: usize, names: &[String]) {
+        match self {
+            Self::Skills { publication, .. } => publication.remove_callers(index, names),
+            Self::Upstream { connection, .. } => connection.remove_callers(names),
+        }
+    }
+
     /// Adds the agent to `server`, or makes a server of it if there is none yet.
     pub(super) fn add_to(&self, server: Option<Server>, name: &str) -> Server {
         fn add(server: Option<Server>, name: &str, agent: impl Agent) -> Server {

@@ -7,7 +7,8 @@ use duta_skills::did_you_mean;
 use duta_skills::publish::PublishReport;
 
 use super::sign_in::SignInSummary;
-use crate::file::Config;
+use crate::file::agent::CallerTable;
+use crate::file::{Config, SourceTable};
 
 /// A warning for each likely mistake in `config`. `reports` are those of its agents.
 pub fn warnings(config: &Config, reports: &[(String, PublishReport)]) -> Vec<String> {
@@ -15,6 +16,7 @@ pub fn warnings(config: &Config, reports: &[(String, PublishReport)]) -> Vec<Str
     let sources = config.agents.values().flat_map(|agent| &agent.sources);
     let callers = sources.clone().flat_map(|source| source.get_ref().callers.iter().flatten());
     warnings.extend(unknown_callers(config, callers.clone().map(|(name, _)| name.get_ref())));
+    warnings.extend(sources.clone().filter_map(|source| shared_secret(source.get_ref())));
     let callers_own = callers.flat_map(|(_, caller)| &caller.headers);
     for (name, value) in sources.flat_map(|source| &source.get_ref().headers).chain(callers_own) {
         if has_bare_variable(value) {
@@ -57,6 +59,30 @@ fn unknown_callers<'a>(config: &Config, names: impl Iterator<Item = &'a String>)
         "`callers` has `{first}`{}, but no API key has that name; a caller with a token is \"ISSUER#SUBJECT\"{}",
         others.unwrap_or_default(),
         did_you_mean(&first, keys.iter().copied())
+    ))
+}
+
+/// A warning if a caller has headers or variables of its own, but none in place of one of the
+/// source's that other callers do replace, or of its `Authorization`.
+fn shared_secret(source: &SourceTable) -> Option<String> {
+    let callers = source.callers.as_ref()?;
+    let has = |caller: &CallerTable, name: &str| {
+        let mut own = caller.headers.keys().map(|it| it.get_ref()).chain(caller.env.keys());
+        own.any(|own| own.eq_ignore_ascii_case(name))
+    };
+    let shared = source.headers.keys().map(|it| it.get_ref()).chain(source.env.keys());
+    let shared = Vec::from_iter(shared.filter(|name| {
+        name.eq_ignore_ascii_case("authorization") || callers.values().any(|it| has(it, name))
+    }));
+    let first = shared.first()?;
+    let (name, _) = callers.iter().find(|(_, caller)| {
+        let is_empty = caller.headers.is_empty() && caller.env.is_empty();
+        !is_empty && !shared.iter().any(|name| has(caller, name))
+    })?;
+    Some(format!(
+        "the caller `{}` has no `{first}` of its own, and so uses the source's; if that is meant, \
+         repeat it in that caller's table",
+        name.get_ref()
     ))
 }
 

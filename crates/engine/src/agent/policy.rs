@@ -137,6 +137,11 @@ impl Policy {
         self.allow.iter().chain(&self.approval).any(|rule| rule.reads(variable))
     }
 
+    /// Whether a rule compares `skill` with this `id`, as far as its text tells.
+    pub fn rules_name_skill(&self, id: &str) -> bool {
+        self.allow.iter().chain(&self.approval).any(|rule| rule.names_skill(id))
+    }
+
     /// The fields of the input that the rules name.
     pub fn ruled_fields(&self) -> impl Iterator<Item = &String> {
         self.allow.iter().chain(&self.approval).flat_map(Rule::input_fields)

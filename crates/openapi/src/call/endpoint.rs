@@ -7,6 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use url::{Position, Url};
 
 use super::PathTemplate;
+use super::route_index::RouteIndex;
 use crate::ApiOptions;
 
 pub(crate) struct ApiEndpoint {
@@ -16,7 +17,7 @@ pub(crate) struct ApiEndpoint {
     pub(crate) per_call_headers: Vec<HeaderName>,
     pub(crate) max_reply: usize,
     /// The route of every operation in the document, whether or not it can be called.
-    routes: Vec<(Method, PathTemplate)>,
+    pub(super) routes: RouteIndex,
     /// Removes the configured secrets from error pages.
     redactor: Redactor,
 }
@@ -47,17 +48,9 @@ impl ApiEndpoint {
             headers,
             per_call_headers,
             max_reply,
-            routes,
+            routes: RouteIndex::new(routes),
             redactor,
         }
-    }
-
-    pub(super) fn routes(&self, method: &Method) -> impl Iterator<Item = &PathTemplate> {
-        // Servers answer `HEAD` from their `GET` routes.
-        let serves = move |other: &Method| {
-            other == method || (method == Method::HEAD && other == Method::GET)
-        };
-        self.routes.iter().filter(move |(other, _)| serves(other)).map(|(_, route)| route)
     }
 
     /// The configured cookies, each as `name=value`.

@@ -12,6 +12,7 @@ mod query_string;
 mod request;
 mod response;
 mod route;
+mod route_index;
 mod style;
 mod upload;
 

@@ -99,7 +99,7 @@ impl RequestTemplate {
             // This also bounds the time that it takes to compare the path with every route.
             if text.len() > MAX_URL_BYTES { Err(too_long()) } else { Ok(text) }
         })?;
-        self.route.check_confined(&path, self.endpoint.routes(&self.method))?;
+        self.route.check_confined(&path, &self.method, &self.endpoint.routes)?;
         Ok(path)
     }
 

@@ -1,9 +1,11 @@
 //! A path template, and the checks that keep a filled one on its own route.
 
+use http::Method;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::glob::Glob;
+use super::route_index::RouteIndex;
 use crate::error::Reason;
 
 /// A key of the document's `paths`.
@@ -128,6 +130,15 @@ impl PathTemplate {
         self.variables.iter().map(|variable| variable.name.as_str())
     }
 
+    /// The whole segments that every path on this route has.
+    pub(super) fn fixed_segments(&self) -> impl Iterator<Item = &str> {
+        let whole = self.literals.iter().enumerate().filter_map(|(index, literal)| {
+            let (_, rest) = literal.split_once('/')?;
+            if index == self.variables.len() { Some(rest) } else { Some(rest.rsplit_once('/')?.0) }
+        });
+        whole.flat_map(|text| text.split('/')).filter(|segment| !segment.is_empty())
+    }
+
     /// The value of each variable in `path`, if that is on this route.
     pub(crate) fn captures(&self, path: &str) -> Option<Vec<(&str, String)>> {
         let (mut rest, mut found) = (path.strip_prefix(&self.literals[0])?, Vec::new());
@@ -178,10 +189,11 @@ impl PathTemplate {
     /// Refuses a filled `path` that a server could take for another of `routes`.
     ///
     /// Escaping is not enough, since many servers and proxies decode a path before they route it.
-    pub(super) fn check_confined<'a>(
+    pub(super) fn check_confined(
         &self,
         path: &str,
-        mut routes: impl Iterator<Item = &'a Self>,
+        method: &Method,
+        routes: &RouteIndex,
     ) -> Result<(), Reason> {
         if self.variables.is_empty() {
             return Ok(());
@@ -202,7 +214,7 @@ impl PathTemplate {
             .collect();
         // Of two routes that match a path, the one with more fixed text is taken to win.
         let fixed = self.paths.fixed_length();
-        if routes.any(|other| {
+        if routes.candidates(method, [&path, &plain]).any(|other| {
             other.paths.fixed_length() > fixed
                 && other.query.is_none()
                 && (other.paths.matches(path.trim_end_matches('/')) || other.paths.matches(&plain))

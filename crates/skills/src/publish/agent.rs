@@ -246,6 +246,12 @@ impl Publication {
         Selection::strict(settings, state.history.clone(), &catalogs)
     }
 
+    /// Takes away the credentials that these callers have at the source at `index`.
+    pub fn remove_callers(&self, index: usize, names: &[String]) {
+        let check = self.0.state.lock().catalogs[index].caller_check.clone();
+        check.inspect(|check| check.remove_callers(names));
+    }
+
     /// Makes `changes`, none of which has a new catalog.
     pub fn change_sources(&self, changes: Vec<SourceChange>) {
         self.0.state.lock().change_sources(changes);

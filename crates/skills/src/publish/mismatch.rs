@@ -50,6 +50,9 @@ pub(super) fn no_match(text: &str, selector: &Selector, catalogs: &[SkillCatalog
 fn hint(term: &Term, skills: &[Candidate<'_>]) -> String {
     let routes = || skills.iter().filter_map(|skill| skill.route);
     let value = term.value.as_str();
+    if matches!(term.test, Test::Id(_)) && value.starts_with('/') {
+        return format!("; did you mean `path:{value}`?");
+    }
     let (kind, values): (_, BTreeSet<&str>) = match term.test {
         Test::Id(_) => ("id", skills.iter().map(|skill| skill.id).collect()),
         Test::Tag(_) => ("tag", skills.iter().flat_map(|it| it.tags).map(String::as_str).collect()),
@@ -76,6 +79,14 @@ fn hint(term: &Term, skills: &[Candidate<'_>]) -> String {
 
 /// For a glob that ends in `/**`, this compares only the segments before that.
 fn nearest_path(glob: &str, paths: &BTreeSet<&str>) -> Option<String> {
+    // A path may be written without its `/**`, or with the server's own path before it.
+    let plain = glob.trim_end_matches("/**");
+    let is_start = |start: &&str| {
+        paths.iter().any(|path| path.strip_prefix(start).is_some_and(|it| it.starts_with('/')))
+    };
+    if let Some(start) = plain.match_indices('/').map(|(at, _)| &plain[at..]).find(is_start) {
+        return Some(format!("{start}/**"));
+    }
     let Some(start) = glob.strip_suffix("/**") else {
         return nearest(glob, paths.iter().copied()).map(str::to_owned);
     };

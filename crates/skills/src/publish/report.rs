@@ -63,6 +63,13 @@ pub enum Verdict {
     Excluded(String),
     /// The settings with this key say `publish = false`.
     Unpublished(String),
+    /// The settings of a selector set a field that it does not have.
+    Unset {
+        /// The selector.
+        table: String,
+        /// The field.
+        path: String,
+    },
     /// Its settings cannot be applied, or its id is taken.
     Failed,
 }
@@ -91,7 +98,8 @@ impl PublishReport {
             format!(
                 "withheld as new, since their source restricts skills one by one: {listed}. To \
                  publish one, give it a table, [agents.NAME.skills.ID], or match it in `include`; \
-                 to keep it out, say `publish = false` in its table"
+                 to keep it out, say `publish = false` in its table. While an id that is excluded \
+                 or restricted names no skill, only an exact id publishes a new one"
             )
         })
     }
@@ -153,6 +161,9 @@ impl fmt::Display for Verdict {
             Self::NotIncluded => f.write_str("nothing in `include` matches it"),
             Self::Excluded(entry) => write!(f, "`exclude` has `{entry}`"),
             Self::Unpublished(key) => write!(f, "the table of `{key}` has `publish = false`"),
+            Self::Unset { table, path } => {
+                write!(f, "the table of `{table}` sets `{path}`, which it does not take")
+            }
             Self::Failed => f.write_str("its settings cannot be applied, or its id is taken"),
         }
     }

@@ -47,6 +47,8 @@ pub(super) struct Problems {
 /// A selection that is being made.
 struct Selecting<'a> {
     tables: Tables<'a>,
+    /// The ids that the sources have.
+    offered: HashSet<&'a str>,
     history: History,
     skills: Vec<Skill>,
     problems: Problems,
@@ -98,6 +100,7 @@ impl Selection {
         let mut selecting = Selecting {
             problems: Problems { errors: errors.collect(), warnings: Vec::new() },
             tables,
+            offered,
             history,
             skills: Vec::new(),
             report: PublishReport::default(),
@@ -107,7 +110,7 @@ impl Selection {
         for (index, catalog) in catalogs.iter().enumerate() {
             selecting.add_source(index, catalog, &names);
         }
-        let Selecting { tables, history, skills, mut problems, mut report, unknown_fields } =
+        let Selecting { tables, history, skills, mut problems, mut report, unknown_fields, .. } =
             selecting;
         tables.finish(&mut problems);
         report.warnings.extend(unknown_fields.into_values().map(|(warning, more)| match more {
@@ -193,8 +196,14 @@ impl Selecting<'_> {
         own: &Skill,
         tables: &Matches,
     ) -> Result<Verdict, PublishError> {
-        let skill = self.tables.configure(own, tables, catalog.has_credentials)?;
+        let skill = match self.tables.configure(own, tables, catalog.has_credentials)? {
+            Ok(skill) => skill,
+            Err(verdict) => return Ok(verdict),
+        };
         let (id, policy) = (skill.id().to_owned(), skill.policy().clone());
+        if id != own.id() {
+            self.check_rename(catalog, own.id(), &skill)?;
+        }
         let owner = self.history.owners.entry(id.clone()).or_insert((index, own.id().to_owned()));
         if owner.1 != own.id() {
             let renamed = if id == own.id() { owner.1.clone() } else { own.id().to_owned() };
@@ -209,6 +218,27 @@ impl Selecting<'_> {
         self.report.published.push((id.clone(), policy.clone()));
         self.skills.push(skill);
         Ok(Verdict::Published { id, policy: Box::new(policy), tables: self.tables.keys(tables) })
+    }
+
+    /// Refuses a restriction that would miss the skill, since it has the wrong one of its two ids.
+    fn check_rename(
+        &self,
+        catalog: &SkillCatalog,
+        old: &str,
+        renamed: &Skill,
+    ) -> Result<(), PublishError> {
+        let new = renamed.id();
+        let is_named =
+            self.tables.of_id(new).is_some() || catalog.filter.exclude.iter().any(|it| it == new);
+        let policy = renamed.policy();
+        let reason = if is_named && !self.offered.contains(new) {
+            format!("`{new}` is the new id of `{old}`, but tables and `exclude` must say `{old}`")
+        } else if policy.rules_name_skill(old) && !policy.rules_name_skill(new) {
+            format!("a rule names the skill `{old}`, but rules see its new id, `{new}`")
+        } else {
+            return Ok(());
+        };
+        Err(PublishError::Skill { id: old.to_owned(), setting: Some("id"), reason })
     }
 
     /// Warns if a rule names a field that the source's schema does not list. That schema counts,

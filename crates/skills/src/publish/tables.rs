@@ -12,7 +12,8 @@ use super::selection::Problems;
 use super::selector::Candidate;
 use super::transform::{TableKind, TransformError};
 use super::{AgentSettings, PublishError, SkillSettings, Verdict, policy_for};
-use crate::{Skill, SkillCatalog};
+use crate::wording::list;
+use crate::{Schema, Skill, SkillCatalog};
 
 pub(super) struct Tables<'a> {
     settings: &'a AgentSettings,
@@ -29,6 +30,8 @@ struct TableUse {
     left_out: Option<Verdict>,
     /// A published skill that its `public = true` did not open.
     unopened: Option<String>,
+    /// The skills that are withheld since its `set` does not suit them.
+    unset: Vec<String>,
     /// By a transform's position: why it did not apply, or `None` once it has applied to a skill.
     inapplicable: BTreeMap<usize, Option<String>>,
 }
@@ -83,13 +86,14 @@ impl<'a> Tables<'a> {
         }
     }
 
-    /// Gives `skill` its policy, and then applies the transforms.
+    /// Gives `skill` its policy, and then applies the transforms, which may withhold it.
     pub(super) fn configure(
         &mut self,
         skill: &Skill,
         matches: &Matches,
         has_credentials: bool,
-    ) -> Result<Skill, PublishError> {
+    ) -> Result<Result<Skill, Verdict>, PublishError> {
+        let mut unset = None;
         let policy = self.policy(skill, matches, has_credentials)?;
         let mut changed = skill.clone().with_policy(policy);
         for position in matches.in_order() {
@@ -113,6 +117,7 @@ impl<'a> Tables<'a> {
                     }
                     Err(TransformError::NoSuchField(missing)) if !is_exact => {
                         used.inapplicable.entry(index).or_insert_with(|| Some(missing.to_string()));
+                        unset = unset.or(missing.unset_path().map(|it| (position, it.to_owned())));
                         changed = missing.into_skill();
                     }
                     Err(TransformError::NoSuchField(missing)) => {
@@ -124,7 +129,13 @@ impl<'a> Tables<'a> {
                 }
             }
         }
-        Ok(changed)
+        let is_wanted = matches.exact.is_some_and(|it| self.table(it).publish == Some(true));
+        let takes_input = || !changed.0.schema().is_some_and(Schema::is_empty);
+        let Some((position, path)) = unset.filter(|_| !is_wanted && takes_input()) else {
+            return Ok(Ok(changed));
+        };
+        self.uses[position].unset.push(format!("`{}`", skill.id()));
+        Ok(Err(Verdict::Unset { table: self.keys.text(position).to_owned(), path }))
     }
 
     /// Notes what became of a skill that the tables in `matches` are about.
@@ -163,8 +174,8 @@ impl<'a> Tables<'a> {
                 continue;
             }
             let is_harmless = table.only_withholds() && !unmatched.is_invalid;
-            let list = if is_harmless { &mut problems.warnings } else { &mut problems.errors };
-            list.push(PublishError::skill(unmatched.text, unmatched.reason));
+            let kind = if is_harmless { &mut problems.warnings } else { &mut problems.errors };
+            kind.push(PublishError::skill(unmatched.text, unmatched.reason));
         }
         problems
             .warnings
@@ -214,6 +225,14 @@ impl<'a> Tables<'a> {
 
 impl TableUse {
     fn warning(&self, key: &str, table: &SkillSettings) -> Option<String> {
+        if !self.unset.is_empty() {
+            return Some(format!(
+                "withheld, since they lack a field that `{key}` sets and may take its value under \
+                 another name: {}. To publish one all the same, say `publish = true` in its own \
+                 table; for all, end the field's name in `set` with `?`",
+                list(self.unset.iter(), 8)
+            ));
+        }
         if let Some(id) = &self.unopened {
             return Some(format!(
                 "`{id}` needs sign-in despite `public = true`, which lifts no scope, and on a \

@@ -37,7 +37,8 @@ pub enum TransformError {
     /// The skill has nothing for it to change. Under a selector the skill is published unchanged, and
     /// this is an error only if it holds for every skill that the selector publishes.
     Inapplicable(String),
-    /// Like `Inapplicable`, but under a selector the skill goes on as this error has it.
+    /// Like `Inapplicable`, but under a selector the skill goes on as this error has it, or is
+    /// withheld.
     NoSuchField(Box<MissingField>),
     /// The skill must not be published with these settings.
     Invalid(String),

@@ -97,6 +97,14 @@ impl Schema {
         self.tree()["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str())
     }
 
+    /// Whether it declares no field, and invites none.
+    pub(crate) fn is_empty(&self) -> bool {
+        let invites = |keyword| self.tree().get(keyword).is_some_and(|it| *it != false);
+        let keywords =
+            ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"];
+        self.field_names().next().is_none() && !keywords.into_iter().any(invites)
+    }
+
     /// The name of the only field, if there is just one and it is a string.
     pub(crate) fn lone_string(&self) -> Option<&str> {
         let mut names = self.field_names();

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use duta_schema::FieldNames;
 
-use super::path::{inside, is_wrapper};
+use super::path::{ANYWHERE, inside, is_wrapper};
 use crate::SkillDefinition;
 
 /// Schemas refer to themselves, so a list of paths ends at this depth or this length.
@@ -30,7 +30,8 @@ impl SkillDefinition {
         let hidden = self.filter.hidden.as_deref().unwrap_or_default();
         // A path also starts inside an envelope, so a field is left out wherever one may end at it.
         let is_hidden = |path: &str| {
-            hidden.iter().any(|hidden| format!(".{path}.").contains(&format!(".{hidden}.")))
+            let mut hidden = hidden.iter().map(|it| it.trim_start_matches(ANYWHERE));
+            hidden.any(|hidden| format!(".{path}.").contains(&format!(".{hidden}.")))
         };
         self.declared_result_paths().into_iter().filter(|path| !is_hidden(path)).collect()
     }

@@ -24,17 +24,26 @@ pub enum ShapingError {
 pub struct MissingField {
     setting: &'static str,
     path: String,
+    is_optional: bool,
     skill: Skill,
 }
 
 impl ShapingError {
     pub(super) fn no_such_field(setting: &'static str, path: &str, skill: SkillDefinition) -> Self {
-        let (path, skill) = (path.to_owned(), skill.into_skill());
-        Self::NoSuchField(Box::new(MissingField { setting, path, skill }))
+        let plain = path.strip_suffix('?');
+        let (path, is_optional) = (plain.unwrap_or(path).to_owned(), plain.is_some());
+        let skill = skill.into_skill();
+        Self::NoSuchField(Box::new(MissingField { setting, path, is_optional, skill }))
     }
 }
 
 impl MissingField {
+    /// The path, if `set` was to fill it in for every skill. The skill may take that value from its
+    /// caller under another name.
+    pub(crate) fn unset_path(&self) -> Option<&str> {
+        (self.setting == "set" && !self.is_optional).then_some(&self.path)
+    }
+
     /// The skill to go on with, where the missing field is no mistake.
     ///
     /// It still hides the path, in case its source sends more than it declares. Of `fields`, it has
@@ -46,7 +55,7 @@ impl MissingField {
 
 impl fmt::Display for MissingField {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { setting, path, skill: Skill(skill) } = self;
+        let Self { setting, path, skill: Skill(skill), .. } = self;
         let (side, known) = match *setting {
             "set" => ("input", skill.input_paths()),
             _ => ("result", skill.declared_result_paths()),

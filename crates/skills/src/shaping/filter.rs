@@ -67,6 +67,11 @@ impl ResultFilter {
         Self { hidden: self.hidden.clone(), ..Self::default() }
     }
 
+    /// A filter that only shortens links, for the text that repeats a file.
+    pub fn links_only(&self) -> Self {
+        Self { address: self.address.clone(), ..Self::default() }
+    }
+
     /// Filters a result that is JSON.
     pub fn json(&self, mut json: Json) -> Result<Filtered<Json>, UnreadableReply> {
         let parse = |text: &str| Json::parse(text).map_err(|_| UnreadableReply);

@@ -3,6 +3,8 @@
 use duta_types::clip;
 
 const MAX_PATH_BYTES: usize = 256;
+/// Stands before a hidden path that starts at any depth.
+pub(super) const ANYWHERE: &str = "**.";
 
 /// The members in which APIs and tools commonly wrap what was asked for.
 const WRAPPERS: [&str; 15] = [

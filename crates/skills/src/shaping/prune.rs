@@ -3,7 +3,7 @@
 
 use duta_types::{Json, MAX_DEPTH};
 
-use super::path::{inside, is_wrapper, is_wrapper_name};
+use super::path::{ANYWHERE, inside, is_wrapper, is_wrapper_name};
 use crate::json_text::{JsonMember, members, next_key, next_value};
 
 /// What is left of a path, with the path's position among those that were given.
@@ -39,24 +39,26 @@ struct Pruner<'a> {
 
 /// `json` without what is at `paths`.
 pub(super) fn hide(json: &Json, paths: &[String]) -> String {
-    run(json, paths, Mode::Hide).text
+    let text = run(json.as_str(), paths, Mode::Hide).text;
+    let deep = Vec::from_iter(paths.iter().filter(|path| path.starts_with(ANYWHERE)).cloned());
+    if deep.is_empty() { text } else { run(&text, &deep, Mode::HideAnywhere).text }
 }
 
 /// `json` without what is at `paths`, wherever they start. It is for JSON whose shape is not the
 /// result's, such as an error's.
 pub(super) fn hide_anywhere(json: &Json, paths: &[String]) -> String {
-    run(json, paths, Mode::HideAnywhere).text
+    run(json.as_str(), paths, Mode::HideAnywhere).text
 }
 
 /// Only what is at `paths` in `json`, and the envelope around that.
 pub(super) fn select(json: &Json, paths: &[String]) -> Selected {
-    run(json, paths, Mode::Select)
+    run(json.as_str(), paths, Mode::Select)
 }
 
-fn run(json: &Json, paths: &[String], mode: Mode) -> Selected {
-    let paths = Vec::from_iter(paths.iter().map(String::as_str).enumerate());
+fn run(json: &str, paths: &[String], mode: Mode) -> Selected {
+    let paths = Vec::from_iter(paths.iter().map(|it| it.trim_start_matches(ANYWHERE)).enumerate());
     let mut pruner = Pruner {
-        unread: json.as_str(),
+        unread: json,
         out: String::new(),
         mode,
         paths: &paths,
@@ -126,7 +128,7 @@ impl<'a> Pruner<'a> {
                 continue;
             }
             self.out.extend([if self.out.len() > start { "," } else { "" }, key, ":"]);
-            match envelope.map_or(&[][..], |it| it.paths_into(&name, self.unread)) {
+            match envelope.map_or(&[][..], |it| it.paths_into(&name, self.unread, self.mode)) {
                 _ if is_named => self.copy(),
                 [] => self.value(&inner, &[]),
                 starts if self.mode == Mode::Select => self.select_or_copy(&inner, starts),
@@ -194,9 +196,12 @@ impl<'a> Envelope<'a> {
     }
 
     /// The paths that start again in the member `name`, whose value is at the start of `text`.
-    fn paths_into(&self, name: &str, text: &str) -> &[Rest<'a>] {
+    fn paths_into(&self, name: &str, text: &str, mode: Mode) -> &[Rest<'a>] {
         match text.starts_with('[') {
             _ if is_wrapper_name(name) => &self.all,
+            // Any list may be the rows and any object the record, and it is safer to hide too much.
+            true if mode == Mode::Hide => &self.all,
+            false if mode == Mode::Hide => &self.foreign,
             is_list if is_list || is_wrapper(name, self.members) => &self.foreign,
             _ => &[],
         }
@@ -212,7 +217,7 @@ mod tests {
 
     fn pruned(text: &str, paths: &str, mode: Mode) -> String {
         let paths = Vec::from_iter(paths.split(' ').map(str::to_owned));
-        run(&Json::parse(text).unwrap(), &paths, mode).text
+        run(text, &paths, mode).text
     }
 
     #[test]
@@ -223,14 +228,22 @@ mod tests {
             (r#"[[{"a":[{"b":1},7]}],null]"#, "a.b", r#"[[{"a":[{},7]}],null]"#),
             (r#"{"n":1,"bugs":[{"a":1}]}"#, "a", r#"{"n":1,"bugs":[{}]}"#),
             (r#"{"a":1,"data":{"items":[{"a":1}]}}"#, "a", r#"{"data":{"items":[{}]}}"#),
+            (r#"{"id":1,"tags":[{"id":2}],"u":{"id":3}}"#, "id", r#"{"tags":[{}],"u":{"id":3}}"#),
             (
-                r#"{"id":1,"tags":[{"id":2}],"u":{"id":3}}"#,
-                "id",
-                r#"{"tags":[{"id":2}],"u":{"id":3}}"#,
+                r#"{"u":{"n":1},"rows":[{"u":{"a":1}}]}"#,
+                "u.a",
+                r#"{"u":{"n":1},"rows":[{"u":{}}]}"#,
             ),
+            (r#"{"ok":1,"p":{"q":[{"a":1}],"a":2}}"#, "a", r#"{"ok":1,"p":{"q":[{}]}}"#),
         ] {
             assert_eq!(pruned(text, paths, Mode::Hide), left);
         }
+    }
+
+    #[test]
+    fn a_path_may_start_at_any_depth() {
+        let json = Json::parse(r#"[{"a":1,"b":2,"u":{"a":3,"b":4,"v":[{"a":5}]}}]"#).unwrap();
+        assert_eq!(hide(&json, &["**.a".into(), "b".into()]), r#"[{"u":{"b":4,"v":[{}]}}]"#);
     }
 
     #[test]

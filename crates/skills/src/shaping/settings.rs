@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::filter::ALL;
 use super::input_schema::{self, PathStep};
+use super::path::ANYWHERE;
 use super::preset::{self, PresetField, PresetFields, PresetValue};
 use super::{ShapingError, check_path, output_schema};
 use crate::key_value::examples;
@@ -35,7 +36,8 @@ impl SkillSettings {
     /// Fills the input's field at `path` with the value of `expression`, for each call.
     ///
     /// The field leaves the skill's schema, a caller who sends it is refused, and rules see its value.
-    /// An expression that reads the caller makes the skill need a signed-in one.
+    /// An expression that reads the caller makes the skill need a signed-in one. Under a selector, a
+    /// skill that takes other fields but not this one is withheld, unless the path ends with `?`.
     pub fn set(self, path: impl Into<String>, expression: CallExpression) -> Self {
         let (path, value) = (path.into(), PresetValue::Expression(expression));
         self.shaped("set", move |skill| set(skill, &path, &value))
@@ -48,7 +50,7 @@ impl SkillSettings {
     }
 
     /// Removes the fields at these paths from every result before it is stored, beside those that
-    /// are hidden already. A call whose reply is not JSON then fails.
+    /// are hidden already. A path that starts with `**.` starts at any depth. A call whose reply is not JSON then fails.
     pub fn hide(self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
         paths.into_iter().map(Into::into).fold(self, |settings, path: String| {
             settings.shaped("hide", move |skill| hide(skill, &path))
@@ -103,7 +105,7 @@ fn rename(mut skill: SkillDefinition, id: &str) -> Shaped {
 }
 
 fn set(mut skill: SkillDefinition, path: &str, value: &PresetValue) -> Shaped {
-    let places = places_of(&skill, path);
+    let places = places_of(&skill, path.strip_suffix('?').unwrap_or(path));
     let (SkillHandler::Fields(schema, _), false) = (&skill.handler, places.is_empty()) else {
         return Err(ShapingError::no_such_field("set", path, skill));
     };
@@ -182,7 +184,11 @@ fn withdraw(skill: &mut SkillDefinition, steps: &[PathStep]) {
 }
 
 fn hide(mut skill: SkillDefinition, written: &str) -> Shaped {
-    let (path, is_known) = read_path(&skill, "hide", written)?;
+    let (path, is_known) = match written.strip_prefix(ANYWHERE) {
+        Some(inner) => read_path(&skill, "hide", inner)
+            .map(|(inner, _)| (&written[..ANYWHERE.len() + inner.len()], true))?,
+        None => read_path(&skill, "hide", written)?,
+    };
     let earlier = skill.filter.hidden.iter().flat_map(|paths| paths.iter().cloned());
     skill.filter.hidden = Some(earlier.chain([path.to_owned()]).collect());
     change_output_schema(&mut skill, |schema| output_schema::hide(schema, path));

@@ -179,6 +179,11 @@ impl CallerCheck for SourceCredentials {
     fn may_defer(&self) -> bool {
         self.current.read().settings.oauth.as_ref().is_some_and(SourceOAuth::is_per_caller)
     }
+
+    fn remove_callers(&self, names: &[String]) {
+        let mut current = self.current.write();
+        *current = Arc::new(current.without_callers(names));
+    }
 }
 
 impl CredentialTarget {

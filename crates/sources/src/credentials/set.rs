@@ -39,6 +39,7 @@ pub(super) struct CredentialSet {
     made: Mutex<LruCache<String, Arc<CallCredential>>>,
 }
 
+#[derive(Clone)]
 struct ListedCaller {
     written: CallerCredential,
     headers: HeaderMap,
@@ -76,6 +77,23 @@ impl CredentialSet {
             made: Mutex::new(LruCache::new(KEPT_CREDENTIALS)),
             settings: settings.clone(),
         })
+    }
+
+    pub(super) fn without_callers(&self, names: &[String]) -> Self {
+        let mut callers = self.callers.clone();
+        for name in names {
+            callers.as_mut().map(|all| all.remove(&without_issuers_slash(&caller_name(name))));
+        }
+        Self {
+            callers,
+            made: Mutex::new(LruCache::new(KEPT_CREDENTIALS)),
+            settings: self.settings.clone(),
+            calling_as: self.calling_as.clone(),
+            shared: Arc::clone(&self.shared),
+            is_per_caller: self.is_per_caller,
+            caller_headers: self.caller_headers.clone(),
+            variables: Arc::clone(&self.variables),
+        }
     }
 
     /// The credential of `caller`. The values of `key_headers` are secrets, whatever they look like.

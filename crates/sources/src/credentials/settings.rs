@@ -72,6 +72,7 @@ impl CredentialSettings {
 
     /// Refuses settings that contradict each other, or that this kind of source has no use for.
     pub(super) fn check(&self, is_command: bool) -> Result<(), SourceError> {
+        self.check_spelling()?;
         let mut callers = self.callers.iter().flatten();
         let has_authorization =
             |(name, _): &(String, _)| name.eq_ignore_ascii_case("authorization");
@@ -103,6 +104,21 @@ impl CredentialSettings {
             }
         };
         Err(SourceError::Setting(why))
+    }
+
+    /// A caller whose `Authorization` is misspelt would be sent with the source's own.
+    fn check_spelling(&self) -> Result<(), SourceError> {
+        let is_misspelt = |name: &str| {
+            let distance = strsim::osa_distance(&name.to_lowercase(), AUTHORIZATION.as_str());
+            (1..=3).contains(&distance) && !name.contains('-')
+        };
+        for (caller, credential) in self.callers.iter().flatten() {
+            if let Some((name, _)) = credential.headers.iter().find(|(name, _)| is_misspelt(name)) {
+                let reason = "is not known; did you mean `Authorization`?";
+                return Err(header_error(name, Some(caller), reason));
+            }
+        }
+        Ok(())
     }
 
     /// The names of the headers that some call may carry, each once and in order.

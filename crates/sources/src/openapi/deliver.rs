@@ -82,10 +82,22 @@ impl ApiCall<'_> {
             ReplyContent::File(file) if self.filter.hides() && !file.bytes.is_empty() => {
                 let text = str::from_utf8(&file.bytes).map_err(|_| UnreadableReply)?;
                 let text = self.filter.hiding_only().text(text.to_owned())?.content;
-                let readable = Json::parse(&text)
-                    .map_or_else(|_| ReplyContent::Text(text.clone()), ReplyContent::Json);
+                let shown = self.filter.links(&text);
+                let readable = Json::parse(&shown)
+                    .map_or_else(|_| ReplyContent::Text(shown.to_string()), ReplyContent::Json);
                 let readable = Some(Box::new(readable));
                 ReplyContent::File(ReplyFile { bytes: text.into(), readable, ..file }).into()
+            }
+            ReplyContent::File(mut file) => {
+                if let Some(readable) = file.readable.take() {
+                    let filter = self.filter.links_only();
+                    file.readable = Some(Box::new(match *readable {
+                        ReplyContent::Json(json) => ReplyContent::Json(filter.json(json)?.content),
+                        ReplyContent::Text(text) => ReplyContent::Text(filter.text(text)?.content),
+                        other => other,
+                    }));
+                }
+                ReplyContent::File(file).into()
             }
             other => other.into(),
         })

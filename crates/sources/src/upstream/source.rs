@@ -132,6 +132,11 @@ impl Source for Upstream {
 }
 
 impl ConnectedUpstream {
+    /// Takes away the credentials that these callers have at the upstream.
+    pub fn remove_callers(&self, names: &[String]) {
+        duta_skills::CallerCheck::remove_callers(&*self.connection.settings.credentials, names);
+    }
+
     /// Reads the card of `upstream` for the agent of this `name`, and goes on doing so now and then.
     /// The limits and the address guard are those of `context`.
     pub async fn connect(

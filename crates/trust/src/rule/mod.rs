@@ -63,6 +63,9 @@ pub trait RuleExt {
     /// Whether it reads `caller.scopes`, and has `scope` among its string literals.
     fn names_scope(&self, scope: &str) -> bool;
 
+    /// Whether it reads `skill`, and has `id` among its string literals.
+    fn names_skill(&self, id: &str) -> bool;
+
     /// Whether it is true. Any other value than true or false is an error.
     fn holds(&self, variables: &RuleVariables) -> Result<bool, RuleError>;
 }
@@ -78,6 +81,10 @@ impl RuleExt for Rule {
 
     fn names_scope(&self, scope: &str) -> bool {
         self.0.reads.reads_scopes && self.0.reads.texts.iter().any(|text| text == scope)
+    }
+
+    fn names_skill(&self, id: &str) -> bool {
+        self.reads("skill") && self.0.reads.texts.iter().any(|text| text == id)
     }
 
     fn holds(&self, variables: &RuleVariables) -> Result<bool, RuleError> {

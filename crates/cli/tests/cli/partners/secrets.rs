@@ -79,6 +79,28 @@ async fn a_partner_is_added_and_removed_with_no_restart() {
 }
 
 #[tokio::test]
+async fn a_reload_that_fails_still_takes_a_partner_away() {
+    let (shell, api, served) = start(CALLERS).await;
+    let is_refused = async |caller| {
+        refusal(&calling_as(&served, caller).say("look").await).contains("no credential")
+    };
+    std::fs::remove_file(shell.path("work/secrets/acme")).unwrap();
+    served.logged("the last configuration stays in use").await;
+    assert!(is_refused("acme").await);
+    header_sent(&api, &calling_as(&served, "globex"), "authorization").await;
+
+    shell.write("work/secrets/acme", "the-secret-of-acme");
+    served.logged("the configuration was reloaded").await;
+    header_sent(&api, &calling_as(&served, "acme"), "authorization").await;
+
+    shell.write("work/duta.toml", api_config(&shell, &api, CALLERS.lines().next().unwrap()));
+    served.logged("now all would share one").await;
+    for caller in ["acme", "globex", "stranger"] {
+        assert!(is_refused(caller).await, "{caller}");
+    }
+}
+
+#[tokio::test]
 async fn a_file_in_an_address_or_an_api_key_applies_with_no_restart() {
     let (shell, api) = (Shell::new(), Mock::start().await);
     shell.write("work/query", "the-first-query-key");
@@ -156,11 +178,14 @@ async fn a_caller_s_token_is_exchanged_once_by_a_client_that_signs_in_with_a_key
 async fn a_wrong_credential_gets_its_line_and_cause() {
     let (shell, api) = (Shell::new(), Mock::start().await);
     shell.write("work/lines", "one\ntwo\n");
+    shell.write("work/token", "17a546f4db0e8c7a546f4db0e8c7");
     let oauth = "oauth = { issuer = 'https://id.example', client_id = 'a'";
     for (more, line, cause) in [
         ("callers.acme.headers.A = '${file:absent}'".to_owned(), 10, "cannot read absent"),
         ("callers.acme.headers.A = '${file:lines}'".to_owned(), 10, "has a line break"),
         ("callers.acme.header.A = 'a'".to_owned(), 10, "did you mean `headers`"),
+        ("callers.acme.headers.Authorisation = 'a'".to_owned(), 10, "mean `Authorization`"),
+        ("caller_headers.Sudo = '${file:token}'".to_owned(), 10, "[hidden]"),
         ("callers.acme.env.A = 'a'".to_owned(), 6, "takes only `headers`"),
         ("caller_headers.Sudo = 'caller.user'".to_owned(), 10, "`caller` has no `user`"),
         ("caller_headers.Sudo = 'input.user'".to_owned(), 10, "only `caller` and `actors`"),
@@ -176,5 +201,8 @@ async fn a_wrong_credential_gets_its_line_and_cause() {
     }
     shell.write("work/duta.toml", api_config(&shell, &api, "callers.acmee = {}"));
     assert!(shell.run("serve --dry-run").await.stderr.contains("did you mean `acme`"));
+    let more = "headers.Authorization = 'a'\ncallers.acme.headers.X-Token = 'b'";
+    shell.write("work/duta.toml", api_config(&shell, &api, more));
+    assert!(shell.run("serve --dry-run").await.stderr.contains("`acme` has no `Authorization`"));
     assert!(api.seen().is_empty());
 }

@@ -8,10 +8,10 @@ use crate::gitea::Gitea;
 use crate::harness::Served;
 use crate::serve::http::{Http, message, text};
 
-const ISSUES: u64 = 130;
+pub(super) const ISSUES: u64 = 130;
 
 /// A Gitea with the repository `ann/shop`, which has so many `issues`.
-async fn with_issues(shell: &Shell, issues: u64) -> Gitea {
+pub(super) async fn with_issues(shell: &Shell, issues: u64) -> Gitea {
     let gitea = Gitea::start(shell, &["ann"]).await;
     let api = gitea.api(0);
     assert_eq!(api.call("POST /user/repos", json!({ "name": "shop" })).await.status, 201);
@@ -20,6 +20,14 @@ async fn with_issues(shell: &Shell, issues: u64) -> Gitea {
         assert_eq!(api.call("POST /repos/ann/shop/issues", issue).await.status, 201);
     }
     gitea
+}
+
+pub(super) async fn published(shell: &Shell, gitea: &Gitea) -> Served {
+    let (url, token) = (&gitea.url, &gitea.tokens[0]);
+    let config = format!(
+        "[[agents.git.sources]]\nopenapi = '{url}/swagger.v1.json'\nbase_url = '{url}/api/v1?token={token}'"
+    );
+    Served::config(shell, &config).await
 }
 
 fn numbers(reply: &Value) -> Vec<u64> {
@@ -31,11 +39,7 @@ fn numbers(reply: &Value) -> Vec<u64> {
 async fn all_issues_come_through_duta_pages_and_a_page_says_that_it_is_partial() {
     let shell = Shell::new();
     let gitea = with_issues(&shell, ISSUES).await;
-    let (url, token) = (&gitea.url, &gitea.tokens[0]);
-    let config = format!(
-        "[[agents.git.sources]]\nopenapi = '{url}/swagger.v1.json'\nbase_url = '{url}/api/v1?token={token}'"
-    );
-    let served = Served::config(&shell, &config).await;
+    let (served, token) = (published(&shell, &gitea).await, &gitea.tokens[0]);
     let http = Http::new(&served.url);
     let list = async |more| http.say(&format!("issueListIssues owner=ann repo=shop {more}")).await;
     let sorted = |mut numbers: Vec<u64>| {

@@ -121,7 +121,16 @@ async fn a_wrong_selector_gets_its_line_its_cause_and_the_nearest_right_one() {
         ("include = ['method:DELET']", "did you mean `method:DELETE`?"),
         ("include = ['tag:admin method:POST']", "all must hold for the same one"),
         ("include = ['issue']", "did you mean `tag:issue`?"),
-        ("include = ['Admin*']", "did you mean `adminUsers`?"),
+        ("include = ['Admn*']", "did you mean `adminUsers`?"),
+        ("include = ['/admin/**']", "did you mean `path:/admin/**`?"),
+        ("include = ['path:/admin']", "did you mean `path:/admin/**`?"),
+        ("include = ['path:/api/v1/admin/**']", "did you mean `path:/admin/**`?"),
+        ("[agents.a.skills]\ngetRepo.id = 'repo'\nrepo.publish = false", "must say `getRepo`"),
+        ("exclude = ['repo']\n[agents.a.skills.getRepo]\nid = 'repo'", "must say `getRepo`"),
+        (
+            "[agents.a.skills]\ngetRepo.id = 'repo'\n'*'.allow = 'skill != \"getRepo\"'",
+            "rules see its new id, `repo`",
+        ),
         ("include = []", "`include` is empty"),
         ("exclude = ['tags:admin']", "line 3: in `exclude`, the selector `tags:admin` is wrong"),
         ("exclude = ['tag:Code hosting']", "goes in quotes"),
@@ -156,6 +165,26 @@ async fn a_setting_that_comes_to_nothing_is_the_last_thing_that_a_dry_run_says()
         let ran = dry_run(more, "").await;
         let (_, last) = ran.stderr.split_once("warning: ").unwrap_or_else(|| panic!("{ran:?}"));
         assert!(ran.code == 0 && last.contains(warning) && last.lines().count() == 2, "{ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_skill_that_may_take_a_set_value_under_another_name_is_withheld() {
+    for (table, published) in [
+        ("'*'.set.repo = \"'shop'\"", "listIssues version"),
+        ("'*'.set.repo = \"'shop'\"\ngetRepo.publish = true", "getRepo listIssues version"),
+        ("'*'.set.'repo?' = \"'shop'\"", "getRepo listIssues version"),
+    ] {
+        let include = "include = ['listIssues', 'getRepo', 'version']";
+        let shell = site(&format!("{include}\n[agents.a.skills]\n{table}"));
+        let mut api: Value = document(&OPERATIONS).parse().unwrap();
+        let path = api["paths"].as_object_mut().unwrap().remove("/repos/{repo}").unwrap();
+        api["paths"]["/repos/{name}"] =
+            path.to_string().replace(r#""repo""#, r#""name""#).parse().unwrap();
+        shell.write("work/api.json", api.to_string());
+        let ran = shell.run("serve --dry-run").await;
+        assert_eq!(ids(&card(&ran)), published, "{table}");
+        assert_eq!(ran.stderr.contains("another name: `getRepo`"), !published.contains("getRepo"));
     }
 }
 
