@@ -58,6 +58,14 @@ _MUTANTS = [
         rules=frozenset({"jobs"}),
     ),
     Mutant(
+        name="mixed-credentials",
+        file="crates/sources/src/credentials/set.rs",
+        sound="return caller.name().to_owned();",
+        broken="return String::new();",
+        run=("--store", "sqlite", "--faults", "12"),
+        rules=frozenset({"credentials"}),
+    ),
+    Mutant(
         name="no-sync",
         file="crates/store/src/sqlite/open.rs",
         sound="synchronous = FULL",

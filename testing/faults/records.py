@@ -17,6 +17,11 @@ FOLLOWED: tuple[Skill, ...] = ("export", "render")
 # These need a scope, which each caller's narrow key lacks.
 SCOPED: tuple[Skill, ...] = ("book", "count", "render")
 
+# Every secret for the API starts so, which lets the checker find one in any text.
+SECRET_PREFIX = "secret-"
+# The owner of the source's own secret, which no caller's request may have.
+SHARED = "nobody"
+
 Operation = Literal[
     "send",
     "submit",
@@ -234,6 +239,26 @@ class Cancellation:
 
 
 @dataclass(frozen=True)
+class Secret:
+    """A secret for the back end, which is in its owner's file from `time` until the next one."""
+
+    owner: str
+    value: str
+    time: float
+
+
+@dataclass(frozen=True)
+class Credential:
+    """The secret that a request to the back end had. There is one for each request of any kind."""
+
+    job: str
+    time: float
+    replica: int
+    line: str
+    secret: str
+
+
+@dataclass(frozen=True)
 class Hook:
     """A webhook. It is owed every event if it came with the message, else those after `since`."""
 
@@ -327,6 +352,8 @@ Record = (
     | TurnedAway
     | Poll
     | Cancellation
+    | Secret
+    | Credential
     | Hook
     | Delivery
     | Fault

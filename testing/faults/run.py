@@ -14,10 +14,11 @@ from faults.history import History
 from faults.records import Call, Delivery, Hook, Record, Run, View
 from faults.world import receiver, trail
 from faults.world.backend import Backend
+from faults.world.credentials import Credentials
 from faults.world.on_postgres import OnPostgres
 from faults.world.on_sqlite import OnSqlite
 from faults.world.replica import NotReadyError
-from faults.world.site import lay_out
+from faults.world.site import CALLERS, SECRETS, lay_out
 
 # Seconds that each wait at the end may take. What is unfinished then is for the checker to judge.
 _SETTLING = 90
@@ -36,6 +37,7 @@ async def perform(
         receive = partial(receiver.answer, history, Random(f"receiver {run.seed}"))
         receiver_port = await stack.enter_async_context(web.serve(receive))
         site = stack.enter_context(lay_out(directory, run.replicas, api_port, receiver_port))
+        credentials = Credentials(directory / SECRETS, CALLERS, history)
         world = (
             OnSqlite(run, duta, site, history)
             if run.store == "sqlite"
@@ -44,7 +46,10 @@ async def perform(
         await stack.enter_async_context(world.running())
         async with asyncio.TaskGroup() as group:
             clients = group.create_task(load.apply(site, history, run.seed, rate, over))
-            if not await _survives(world):
+            rotation = group.create_task(credentials.rotate())
+            survives = await _survives(world)
+            rotation.cancel()
+            if not survives:
                 # There is no census, so the checker finds every task gone.
                 clients.cancel()
                 return

@@ -6,6 +6,7 @@ from faults.check import (
     audit,
     callers,
     coverage,
+    credentials,
     effects,
     gaps,
     jobs,
@@ -29,6 +30,7 @@ _RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "stuck": progress.check_stuck,
     "failures": progress.check_failures,
     "callers": callers.check,
+    "credentials": credentials.check,
     "scopes": scopes.check,
     "lists": lists.check,
     "webhooks": webhooks.check,
@@ -37,7 +39,7 @@ _RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "coverage": coverage.check,
 }
 # These judge even the jobs that an asynchronous failover may have lost a part of.
-_OF_ALL_JOBS = ("stuck", "callers", "scopes", "gaps", "coverage")
+_OF_ALL_JOBS = ("stuck", "callers", "credentials", "scopes", "gaps", "coverage")
 
 
 def violations(evidence: Evidence, takeover: float | None = None) -> Iterator[tuple[str, str]]:

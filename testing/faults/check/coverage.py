@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from faults.check.credentials import redacted_tasks, rotated_jobs
 from faults.check.evidence import Evidence
 from faults.check.gaps import lost_tasks
 from faults.check.jobs import resumptions
@@ -42,6 +43,8 @@ def _needs(evidence: Evidence) -> dict[str, bool]:
         ),
         "job that was followed to its end across a fault": any(resumptions(evidence)),
         "job that was canceled at the back end": any(evidence.cancellations_of_job.values()),
+        "job that went on with a rotated secret": bool(rotated_jobs(evidence)),
+        "secret that the API sent back and Duta hid": bool(redacted_tasks(evidence)),
         "resumed stream": any((call.after or 0) > 1 and call.sightings for call in evidence.calls),
         "try at another's task": any(
             evidence.is_trespass(call) and not evidence.is_beyond_scopes(call) for call in unfound

@@ -8,6 +8,7 @@ from faults.check.story import Story
 from faults.records import (
     Call,
     Cancellation,
+    Credential,
     Delivery,
     Fault,
     Final,
@@ -17,6 +18,7 @@ from faults.records import (
     Poll,
     Record,
     Run,
+    Secret,
     Sighting,
     Trail,
     Trouble,
@@ -25,7 +27,7 @@ from faults.records import (
 )
 
 _Kind = TypeVar("_Kind")
-_Request = TypeVar("_Request", Work, TurnedAway, Poll, Cancellation)
+_Request = TypeVar("_Request", Work, TurnedAway, Poll, Cancellation, Credential)
 
 # Seconds for which a fault's effects may outlast it, as when a replica has yet to reconnect.
 AFTERMATH = 3
@@ -47,6 +49,7 @@ class Evidence:
         self.work_of_job, self.polls_of_job = _by_job(every(Work)), _by_job(every(Poll))
         self.turned_away_of_job = _by_job(every(TurnedAway))
         self.cancellations_of_job = _by_job(every(Cancellation))
+        self.secrets, self.credentials_of_job = every(Secret), _by_job(every(Credential))
         # It leaves out the tasks that were turned away, since those have given up their message.
         self.stories_of_job: dict[str, list[Story]] = defaultdict(list)
         for story in self.stories.values():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from statistics import median
 
-from faults.check import gaps
+from faults.check import credentials, gaps
 from faults.check.evidence import Evidence
 from faults.check.jobs import resumptions
 from faults.check.progress import takeovers
@@ -46,6 +46,7 @@ def of(evidence: Evidence) -> Iterator[tuple[str, str]]:
     resumed = {it.task: it.job.skill for it in resumptions(evidence)}
     yield "  across a fault", _tally(resumed.values())
     yield "Jobs canceled", str(sum(map(bool, evidence.cancellations_of_job.values())))
+    yield from _of_credentials(evidence)
     taken = [(it.hook, it.sighting.number) for it in evidence.deliveries if it.accepted]
     repeats = len(taken) - len(set(taken))
     yield "Webhook posts", f"{len(evidence.deliveries)}, of which {repeats} repeat an accepted one"
@@ -53,6 +54,24 @@ def of(evidence: Evidence) -> Iterator[tuple[str, str]]:
     timed = list(takeovers(evidence))
     yield "Takeover", _spread([it.seconds for it in timed if it.is_clear])
     yield "  amid other faults", _spread([it.seconds for it in timed if not it.is_clear])
+
+
+def _of_credentials(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    of_job = evidence.credentials_of_job
+    requests = [request for requests in of_job.values() for request in requests]
+    yield "Credentials checked", _tally(it.line for it in requests)
+    approved = (len(of_job[token]) for token, job in evidence.jobs.items() if job.gated)
+    yield "  after an approval", str(sum(approved))
+    resumed = {
+        request
+        for resumption in resumptions(evidence)
+        for request in of_job[resumption.job.token]
+        if request.time > resumption.fault.start
+    }
+    yield "  after a fault", str(len(resumed))
+    used, rotated = {it.secret for it in requests}, credentials.rotated_jobs(evidence)
+    yield "Secrets", f"{len(used)} used, and {len(rotated)} jobs went on with a newer one"
+    yield "  hidden in tasks", str(len(credentials.redacted_tasks(evidence)))
 
 
 def _tally(names: Iterable[str]) -> str:

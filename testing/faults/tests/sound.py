@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from faults.records import (
+    SHARED,
     Artifact,
     Audited,
     Call,
     Cancellation,
     Chunk,
+    Credential,
     Delivery,
     Fault,
     Final,
@@ -20,6 +22,7 @@ from faults.records import (
     Record,
     Result,
     Run,
+    Secret,
     Sighting,
     Status,
     Trail,
@@ -49,6 +52,7 @@ class Sound:
         self._be_cut_short()
         self._export()
         self._render()
+        self._use_secrets()
         page = self.call("list", "HTTP+JSON", 70, [self.end("cut", 70)])
         page.total = 4
         self.records.append(Listing("ada", 0, ("cut", "read", "booked", "lines"), (4,)))
@@ -165,7 +169,7 @@ class Sound:
 
     def _export(self) -> None:
         job = Job("job6", 47, "cy", "export", 12_000, busy=True)
-        self._task("refused", job, {2: Status("failed", 47.2, "429: receipt-0")})
+        self._task("refused", job, {2: Status("failed", 47.2, "429: receipt-0 for [hidden]")})
         self.records.append(TurnedAway("job6", 47.1, "receipt-0", "key-6"))
         log = self._follow("exported", job, 48, 0, Status("completed", 60.6))
         for time, seen in [(47, self.end("refused", 47.3)), (48, replace(log[0], time=48.1))]:
@@ -192,6 +196,17 @@ class Sound:
             return self._task(task, job, {2: accepted, 3: end})
         events: dict[int, Status | Chunk] = {2: accepted, 3: Chunk("out", (receipt,)), 4: end}
         return self._task(task, job, events, Artifact("out", (receipt,)))
+
+    def _use_secrets(self) -> None:
+        self.records += [
+            Secret(SHARED, "secret-shared", 0),
+            Secret("ada", "secret-ada", 0),
+            Secret("cy", "secret-cy1", 0),
+            Secret("cy", "secret-cy2", 55),
+            Credential("job2", 22, 1, "POST /book", "secret-ada"),
+            Credential("job6", 48, 0, "POST /export", "secret-cy1"),
+            Credential("job6", 60.5, 1, "GET /exports", "secret-cy2"),
+        ]
 
     def _audit(self) -> None:
         changes = [

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from faults.records import SHARED
 from faults.web import HOST
 
 CALLERS = ("ada", "bo", "cy")
@@ -16,6 +17,8 @@ CALLERS = ("ada", "bo", "cy")
 CONTEXTS = ("red", "blue")
 # Longer than a lease, and than a drain.
 LONG_MILLIS = 12_000
+# The directory, beside the configuration, that has a file for each owner of a secret.
+SECRETS = "secrets"
 
 _HERE = Path(__file__).parent
 
@@ -60,11 +63,16 @@ def _reserved_port() -> Iterator[int]:
         yield holder.getsockname()[1]
 
 
+def _bearer(owner: str) -> str:
+    return f'Authorization = "Bearer ${{file:{SECRETS}/{owner}}}"'
+
+
 def _configuration(site: Site, api_port: int) -> str:
     keys = ", ".join(
         f'{{ caller = "{name}", key = "{key}", scopes = {[] if is_narrow else ["orders"]} }}'
         for (name, is_narrow), key in site.keys.items()
     )
+    callers = "\n".join(f"callers.{name}.headers = {{ {_bearer(name)} }}" for name in CALLERS)
     return f"""\
 data_dir = "{site.data.name}"
 auth.api_keys = [{keys}]
@@ -74,7 +82,8 @@ limits.drain_timeout = "5 s"
 [[agents.desk.sources]]
 openapi = {json.dumps(str(_HERE / "api.yaml"))}
 base_url = "http://{HOST}:{api_port}"
-headers = {{ Replica = "${{REPLICA}}" }}
+headers = {{ Replica = "${{REPLICA}}", {_bearer(SHARED)} }}
+{callers}
 
 [[agents.desk.sources]]
 exec = ["sh", {json.dumps(str(_HERE / "count.sh"))}]
