@@ -1,6 +1,7 @@
 //! Measures Duta beside other servers, and judges it by its targets. Run it with `scripts/bench`.
 
 mod chart;
+mod document;
 mod figures;
 mod load;
 mod mock;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use document::Document;
 use mock::Mocks;
 use peer::Peer;
 use postgres::Postgres;
@@ -78,6 +80,9 @@ struct Settings {
     /// How many cancels to time
     #[arg(long, default_value = "200")]
     cancels: NonZero<usize>,
+    /// The documents on which search is scored. The last three are held out from tuning
+    #[arg(long, value_delimiter = ',', default_value = "gitea,github,stripe,jira,slack")]
+    documents: Vec<Document>,
     /// The length of the soak
     #[arg(long, default_value = "30")]
     soak_minutes: NonZero<u32>,

@@ -15,6 +15,8 @@ pub(crate) struct Request {
     bodies: Vec<String>,
     /// Texts, and how often each must be in the reply at least.
     expected: Vec<(String, usize)>,
+    /// Texts that must not be in the reply.
+    unwanted: Vec<String>,
 }
 
 impl Request {
@@ -24,7 +26,13 @@ impl Request {
 
     pub(crate) fn post(path: &str, bodies: impl IntoIterator<Item = String>) -> Self {
         let (headers, bodies) = (vec![String::new()], Vec::from_iter(bodies));
-        Self { line: format!("POST {path}"), headers, bodies, expected: Vec::new() }
+        Self {
+            line: format!("POST {path}"),
+            headers,
+            bodies,
+            expected: Vec::new(),
+            unwanted: Vec::new(),
+        }
     }
 
     pub(crate) fn rpc(path: &str, method: &str, params: impl IntoIterator<Item = String>) -> Self {
@@ -35,7 +43,17 @@ impl Request {
 
     /// A blocking send of these parts, whose task must be completed.
     pub(crate) fn send(path: &str, parts: &str) -> Self {
-        Self::rpc(path, "SendMessage", [message("", parts)]).expecting(COMPLETED, 1)
+        Self::sends(path, [parts])
+    }
+
+    /// The same, with messages that take turns.
+    pub(crate) fn sends(path: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self::tries(path, parts).expecting(COMPLETED, 1)
+    }
+
+    /// Blocking sends that need not make a task.
+    pub(crate) fn tries(path: &str, parts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self::rpc(path, "SendMessage", parts.into_iter().map(|parts| message("", parts.as_ref())))
     }
 
     /// A blocking send whose text must come back as the artifact, and in the history.
@@ -84,6 +102,11 @@ impl Request {
         self
     }
 
+    pub(crate) fn without(mut self, text: &str) -> Self {
+        self.unwanted.push(text.to_owned());
+        self
+    }
+
     fn echoed(self, times: usize) -> Self {
         self.expecting(r#""artifacts""#, 1).expecting(HELLO, times)
     }
@@ -103,6 +126,7 @@ impl Request {
         let number = number.to_string();
         let count = |text: &str| memmem::find_iter(reply, &text.replace('@', &number)).count();
         self.expected.iter().all(|(text, times)| count(text) >= *times)
+            && self.unwanted.iter().all(|text| count(text) == 0)
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod api;
 pub(crate) mod feed;
+pub(crate) mod graph;
 mod issuer;
 pub(crate) mod job;
 mod upstream;
@@ -24,7 +25,10 @@ impl Mocks {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let address = listener.local_addr()?;
         let issuer = Issuer::new(address);
-        let routes = api::routes(address).merge(issuer.routes()).merge(upstream::routes(address));
+        let routes = api::routes(address)
+            .merge(issuer.routes())
+            .merge(upstream::routes(address))
+            .merge(graph::routes());
         std::thread::spawn(|| serve(listener, routes).expect("the mocks serve to the end"));
         Ok(Self { address, issuer })
     }

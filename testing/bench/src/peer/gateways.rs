@@ -2,6 +2,7 @@
 
 use std::path::{Path, absolute};
 
+use super::FASTMCP_PYTHON;
 use crate::Bench;
 use crate::server::{Server, free_address};
 
@@ -29,7 +30,7 @@ impl Bench {
 
     /// FastMCP's OpenAPI bridge, as `testing/interop/fastmcp/install` has left it.
     pub(crate) fn fastmcp(&self) -> anyhow::Result<Server> {
-        let (python, address) = (absolute("target/interop/fastmcp/bin/python")?, free_address()?);
+        let (python, address) = (absolute(FASTMCP_PYTHON)?, free_address()?);
         let bridge = absolute("testing/interop/fastmcp/bridge.py")?.display().to_string();
         let arguments = [&*bridge, &self.mocks.document(1), &address.port().to_string()];
         self.start_at(address, self.directory()?, &python, &arguments)

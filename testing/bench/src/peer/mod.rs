@@ -7,6 +7,8 @@ mod sdk;
 
 use tokio::net::TcpListener;
 
+/// Where `testing/interop/fastmcp/install` leaves it.
+pub(crate) const FASTMCP_PYTHON: &str = "target/interop/fastmcp/bin/python";
 pub(crate) const SDK: &str = "the SDK";
 pub(crate) const PROTOCOL_SERVER: &str = "a2a-protocol-server";
 

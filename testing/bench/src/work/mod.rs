@@ -8,7 +8,9 @@ mod gateway;
 mod growth;
 mod latency;
 mod overload;
+mod partners;
 mod scale;
+mod search;
 mod sends;
 mod soak;
 mod streams;
@@ -39,6 +41,10 @@ pub(crate) enum Work {
     Overload,
     /// Calls of an API, beside nginx and FastMCP
     Gateway,
+    /// A thousand partners of Microsoft Graph, and the cost of shaping a result
+    Partners,
+    /// How well search finds a skill, beside FastMCP's, and how fast
+    Search,
     /// Inputs of ten times the usual size
     Growth,
     /// What the audit trail costs
@@ -71,6 +77,8 @@ impl Work {
             Self::Scale => scale::measure(bench),
             Self::Overload => overload::measure(bench),
             Self::Gateway => gateway::measure(bench),
+            Self::Partners => partners::measure(bench),
+            Self::Search => search::measure(bench),
             Self::Growth => growth::measure(bench),
             Self::Audit => audit::measure(bench),
             Self::Cancel => cancel::measure(bench),
