@@ -7,15 +7,27 @@ with the replies of the default search, and then those of one that gives ten res
 import asyncio
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import httpx2
-from fastmcp import Client, FastMCP
+from fastmcp import Client, Context, FastMCP
 from fastmcp.server.providers.openapi import OpenAPIProvider
 from fastmcp.server.transforms.search import BM25SearchTransform
+from fastmcp.tools import Tool
 from fastmcp.utilities.openapi import HTTPRoute
 from mcp.types import TextContent
+
+
+class _Search(BM25SearchTransform):
+    """It lists the tools once. FastMCP lists them for each search, which can take seconds."""
+
+    _catalog: Sequence[Tool] = ()
+
+    async def get_tool_catalog(self, ctx: Context, **options: Any) -> Sequence[Tool]:
+        self._catalog = self._catalog or await super().get_tool_catalog(ctx, **options)
+        return self._catalog
 
 
 async def main(document: str, base_url: str, requests: str) -> None:
@@ -29,7 +41,7 @@ async def main(document: str, base_url: str, requests: str) -> None:
     bridge = OpenAPIProvider(json.loads(Path(document).read_bytes()), api, mcp_component_fn=note)
     queries = [it["request"] for it in json.loads(Path(requests).read_bytes())]
     replies = []
-    for search in (BM25SearchTransform(), BM25SearchTransform(max_results=10)):
+    for search in (_Search(), _Search(max_results=10)):
         async with Client(FastMCP(providers=[bridge], transforms=[search])) as client:
             replies.append([await _ask(client, query, operations) for query in queries])
     json.dump(replies, sys.stdout)

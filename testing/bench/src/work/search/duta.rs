@@ -18,16 +18,17 @@ pub(super) async fn ask(
     operations: &HashSet<&str>,
 ) -> anyhow::Result<[Vec<Reply>; 2]> {
     let mut connection = Connection::open(server).await?;
-    let mut send = async |part: Value| {
+    let mut send = async |part: Value, form: fn(&str) -> Request| {
         // The load would put the call's number in place of a plain `@`.
         let part = part.to_string().replace('@', r"\u0040");
-        let reply = connection.json(&Request::tries("/api", [&part])).await?;
+        let reply = connection.json(&form(&part)).await?;
         read(&reply, operations).with_context(|| format!("a wrong reply to {part}: {reply}"))
     };
     let (mut searches, mut wrong_tries) = (Vec::new(), Vec::new());
     for Labelled { request, .. } in requests {
-        searches.push(send(search(request)).await?);
-        wrong_tries.push(send(json!({ "text": request })).await?);
+        searches.push(send(search(request), |part| Request::send("/api", part)).await?);
+        wrong_tries
+            .push(send(json!({ "text": request }), |part| Request::tries("/api", [part])).await?);
     }
     Ok([searches, wrong_tries])
 }
