@@ -95,7 +95,14 @@ async fn check_agent(session: &CheckSession<'_>) -> Result<(), ClientError> {
     };
     if let Some(id) = options.skill.as_ref().filter(|id| card.skills.iter().all(|it| it.id != **id))
     {
-        return Err(invalid_option(format!("the card has no skill {id:?}")));
+        if !duta_types::listing::is_compact(&card.skills) {
+            return Err(invalid_option(format!("the card has no skill {id:?}")));
+        }
+        if options.message.is_none() {
+            let why =
+                format!("the card is compact, and has no example of {id:?}; give --message too");
+            return Err(invalid_option(why));
+        }
     }
     let interfaces = &card.supported_interfaces;
     if !interfaces.is_empty() && !interfaces.iter().any(|it| options.wants(it)) {

@@ -1,6 +1,7 @@
 //! Chooses what to send: the user's message, or else the most harmless example on the card.
 
 use duta_client::fresh_id;
+use duta_types::listing::is_compact;
 use duta_types::{
     AgentCard, AgentSkill, Json, Message, Part, Request, SecurityRequirement, SendMessageRequest,
 };
@@ -61,6 +62,9 @@ impl SampleMessages {
         let repeated = match options.message.is_some() && options.skill.is_none() && is_mixed(card)
         {
             true => skip("the message may call a read-only skill; name its skill with --skill"),
+            false if options.message.is_some() && is_compact(&card.skills) => {
+                skip("the card is compact, and does not say whether the message has effects")
+            }
             false if !allows_repeat => skip("a repeat may have effects; give --allow-effects"),
             false => best(
                 &|sample| {
@@ -121,6 +125,10 @@ fn candidates(card: &AgentCard, options: &CheckOptions) -> Vec<SampleMessage> {
     };
     if let Some(message) = &options.message {
         let mut own = for_any_skill(message, true);
+        // The message may call a skill that a compact card does not list, and so one with effects.
+        if is_compact(&card.skills) && (skills.is_empty() || options.skill.is_none()) {
+            own.effect = SkillEffect::Declared;
+        }
         // With no skill named, whoever typed the message has chosen what it does.
         if options.skill.is_none() {
             own.effect = own.effect.min(SkillEffect::Unknown);

@@ -199,7 +199,7 @@ impl Server {
         self
     }
 
-    /// Checks the settings, and returns each agent's name and the card that it would have on
+    /// Checks the settings, and returns each agent's name and the full card that it would have on
     /// `address`, the root's first. Nothing is opened or written, so the cards are not signed.
     pub fn cards(
         &self,
@@ -323,7 +323,7 @@ impl BoundServer {
         local_url(self.service.state().scheme(), self.address)
     }
 
-    /// Each agent's name and card, without its signatures, the root's first.
+    /// Each agent's name and full card, without its signatures, the root's first.
     pub fn cards(&self) -> Vec<(String, AgentCard)> {
         self.service.state().cards(&self.url())
     }

@@ -1,10 +1,12 @@
 //! Reads JSON Schemas as authors really write them: in any draft, and with the usual mistakes.
 //!
-//! The router and the OpenAPI reader both need this, and neither depends on the other.
+//! The router and the OpenAPI reader both need this, and neither depends on the other. [`tool`]
+//! writes a schema in the form that every MCP host takes.
 
 mod fields;
 mod references;
 pub mod spelling;
+pub mod tool;
 mod upgrade;
 mod walk;
 

@@ -67,6 +67,14 @@ pub(crate) fn refusing(mut reply: Reply, error: &Error) -> Reply {
 }
 
 impl Body {
+    /// Its bytes, unless it streams.
+    pub(crate) fn whole_mut(&mut self) -> Option<&mut Bytes> {
+        match &mut self.0 {
+            BodyContent::Whole(bytes) => Some(bytes),
+            BodyContent::Streamed(_) => None,
+        }
+    }
+
     /// Keeps `guard` alive for as long as the body streams.
     pub(crate) fn hold(&mut self, guard: impl Send + 'static) {
         if let BodyContent::Streamed(frames) = &mut self.0 {

@@ -188,7 +188,7 @@ impl ServerState {
         if self.tls.is_some() { "https" } else { "http" }
     }
 
-    /// Each agent's name and 1.0 card, the root's first. `fallback` stands for a URL that is not known.
+    /// Each agent's name and full 1.0 card, the root's first. `fallback` stands for a URL that is not known.
     pub fn cards(&self, fallback: &str) -> Vec<(String, AgentCard)> {
         let base = self.stated_url().unwrap_or(fallback);
         let card = |(name, agent): (&Arc<str>, &PublishedAgent)| {

@@ -18,6 +18,7 @@ pub mod hops;
 mod json;
 pub mod jsonrpc;
 mod lenient;
+pub mod listing;
 pub mod mcp;
 mod message;
 mod money;
@@ -44,7 +45,7 @@ pub use codec::ProtoJson;
 pub use error::{Error, ErrorExt, ErrorJson, ErrorKind, ErrorKindExt};
 pub use json::{
     BySerde, ExactJson, Json, JsonError, JsonExt, MAX_DEPTH, MAX_VALUES, Metadata, ObjectWriter,
-    WriteJson, check_values, decode, decode_reply, replace_lone_surrogates,
+    WriteJson, check_values, decode, decode_reply, has_lines, replace_lone_surrogates, shows_data,
 };
 pub use lenient::LenientReader;
 pub use message::{Artifact, Message, Role, SKILL_ID};

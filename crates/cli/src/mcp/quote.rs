@@ -3,7 +3,7 @@
 //! Every line carries the mark. So there is no closing tag to forge, and a host that cuts the text
 //! short leaves nothing open.
 
-use duta_types::{AgentCard, Content, Json, Part};
+use duta_types::{AgentCard, Content, Part, shows_data};
 
 use crate::call::KnownSecrets;
 use crate::terminal::is_unsafe;
@@ -58,7 +58,7 @@ pub(super) fn parts(parts: &[Part], joint: &str) -> String {
         let text = match &part.content {
             Content::Text(text) => text.clone(),
             // Agents spell their data out in the part before, for callers that drop data.
-            Content::Data(data) if before.is_some_and(|it| spells_out(it, data)) => continue,
+            Content::Data(data) if before.is_some_and(|it| shows_data(it, data)) => continue,
             Content::Data(data) => data.to_string(),
             Content::Url(url) => format!("{} at {url}", file()),
             Content::Raw(bytes) => match str::from_utf8(bytes) {
@@ -74,10 +74,6 @@ pub(super) fn parts(parts: &[Part], joint: &str) -> String {
         before = part.as_text();
     }
     out
-}
-
-fn spells_out(text: &str, data: &Json) -> bool {
-    Json::parse(text).is_ok_and(|json| json == *data)
 }
 
 fn is_text(media_type: &str) -> bool {

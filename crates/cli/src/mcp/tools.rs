@@ -1,9 +1,9 @@
 //! The four tools that each agent has: their names, descriptions and arguments.
 
-use duta_types::{Message, Part};
+use duta_schema::tool::{ListedTool, RepeatedField};
+use duta_types::{Json, JsonError, Message, Part};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -29,7 +29,9 @@ pub(super) enum ToolRequest {
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ArgumentError {
     #[error("{0}")]
-    Shape(#[from] serde_json::Error),
+    Shape(#[from] JsonError),
+    #[error(transparent)]
+    Repeated(#[from] RepeatedField),
     #[error("there is nothing to send; give `text` or `data`")]
     Empty,
     #[error("this agent gave no such `{0}`; copy it whole, and use it with the agent that gave it")]
@@ -43,7 +45,7 @@ struct SendArguments {
     text: Option<String>,
     /// Structured input, beside the text or in place of it.
     data: Option<JsonObject>,
-    /// The id of the skill to call, from the agent's card.
+    /// The id of the skill to call, from the agent's card or from its search.
     skill: Option<String>,
     /// From an earlier reply of this agent, to stay in that conversation.
     context_id: Option<String>,
@@ -107,7 +109,8 @@ impl ToolKind {
                 hints.idempotent(true),
             ),
         };
-        Tool::new(self.name(agent), description, schema).with_annotations(hints)
+        let ListedTool { description, input_schema, .. } = ListedTool::new(&description, schema);
+        Tool::new(self.name(agent), description, input_schema).with_annotations(hints)
     }
 
     pub(super) fn request(
@@ -156,18 +159,11 @@ fn message(text: Option<String>, data: Option<JsonObject>) -> Result<Box<Message
     if parts.is_empty() { Err(ArgumentError::Empty) } else { Ok(Message::user(parts).into()) }
 }
 
-fn read<T: DeserializeOwned>(given: JsonObject) -> serde_json::Result<T> {
-    serde_json::from_value(given.into())
+fn read<T: DeserializeOwned + JsonSchema>(given: JsonObject) -> Result<T, ArgumentError> {
+    let mapping = ListedTool::new("", schema::<T>()).mapping;
+    Ok(mapping.restore(Json::from(Value::Object(given)))?.to()?)
 }
 
-/// With one `type` for each field, since some models' APIs refuse a list of them.
-fn schema<T: JsonSchema>() -> JsonObject {
-    let plain = schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
-        if let Some(first) = schema.get("type").and_then(|types| types.get(0)).cloned() {
-            schema.insert("type".to_owned(), first);
-        }
-        schema.remove("title");
-    });
-    let generator = SchemaSettings::draft2020_12().with_transform(plain).into_generator();
-    std::mem::take(generator.into_root_schema_for::<T>().ensure_object())
+fn schema<T: JsonSchema>() -> Value {
+    schemars::schema_for!(T).to_value()
 }

@@ -1,4 +1,6 @@
-//! `/mcp` under the official MCP clients, and its entry for the registry.
+//! `/mcp` under the official MCP clients and the rules of hosts, and its entry for the registry.
 
+mod compact;
+mod hosts;
 pub(crate) mod official;
 mod registry;

@@ -53,7 +53,7 @@ async fn the_card_is_pure_for_1_0_and_readable_by_0_3_otherwise_and_each_can_be_
 
     assert!(
         pure.headers["cache-control"].to_str().unwrap().contains("max-age=")
-            && pure.headers["vary"] == "A2A-Version, User-Agent, Accept-Signature"
+            && pure.headers["vary"] == "A2A-Version, User-Agent, Accept-Signature, Accept-Encoding"
     );
     let again = async |name, value: &http::HeaderValue| {
         host.http.with(name, value.to_str().unwrap()).get(CARD).await.status

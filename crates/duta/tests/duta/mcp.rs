@@ -1,9 +1,12 @@
 //! `/mcp`, over plain HTTP.
 
 mod access;
+mod compact;
 mod going_on;
 mod hanging_up;
+mod listed_form;
 mod protocol;
+mod results;
 mod tools;
 
 use serde_json::{Value, json};
@@ -79,6 +82,13 @@ impl Mcp {
 
     async fn call(&self, name: &str, arguments: Value) -> Value {
         self.result("tools/call", json!({ "name": name, "arguments": arguments })).await
+    }
+
+    /// Calls as a program does that wants all of the data and files.
+    async fn call_for_all(&self, name: &str, arguments: Value) -> Value {
+        let meta = json!({ "duta/wholeResult": true });
+        self.result("tools/call", json!({ "name": name, "arguments": arguments, "_meta": meta }))
+            .await
     }
 
     /// Calls an agent that has no skills.

@@ -16,7 +16,9 @@ use bytes::Bytes;
 use duta_engine::ext::*;
 use duta_engine::{Caller, Engine, RefusedCall};
 use duta_trust::KeyringSource;
-use duta_types::{Error, ErrorExt, ErrorKind, Request, Response, SendMessageRequest, Version};
+use duta_types::{
+    Error, ErrorExt, ErrorKind, Operation, Request, Response, SendMessageRequest, Version,
+};
 use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
@@ -28,13 +30,13 @@ pub(crate) use report::CallReport;
 use upload::BodyLimit;
 pub(crate) use upload::{RequestBody, Upload};
 
-use crate::ServerState;
 use crate::admission::{Authenticated, SignatureContext};
 use crate::dispatch::{CallOutput, dispatch};
 use crate::extension::HEADERS;
 use crate::headers::{header, stated_version};
 use crate::reply::Reply;
 use crate::route::CallTarget;
+use crate::{ServerState, compression};
 
 /// Events that are ready together go out in one write, up to about this size.
 const WRITE_BYTES: usize = 32 << 10;
@@ -71,7 +73,15 @@ pub(crate) async fn serve(
         CallTarget::Mcp => Box::pin(mcp::serve(exchange, upload)).await,
     };
     echo_extensions(exchange, target, &mut reply);
-    exchange.report.lock().end_telemetry(target, &mut reply);
+    let is_card = {
+        let report = &mut *exchange.report.lock();
+        report.end_telemetry(target, &mut reply);
+        report.operation == Some(Operation::GetExtendedAgentCard)
+    };
+    // gRPC frames its messages, and has a compression of its own.
+    if is_card && !matches!(target, CallTarget::Grpc { .. }) {
+        compression::compress(exchange.head, &mut reply);
+    }
     exchange.finish().await;
     reply
 }

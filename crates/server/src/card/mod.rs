@@ -1,6 +1,7 @@
 //! An agent's card and schemas, as documents that can be cached.
 
 mod build;
+mod compact;
 mod document;
 mod interfaces;
 mod modes;
@@ -11,9 +12,11 @@ mod security;
 
 use std::sync::Arc;
 
-use duta_engine::{AgentCall, Policy, Profile};
+use duta_engine::{AgentCall, Caller, Listing, Policy, Profile};
 use duta_trust::Keyring;
-use duta_types::{AgentCard, AgentExtension, Error, ErrorKind, Operation, Version, v03};
+use duta_types::{
+    AgentCard, AgentExtension, AgentSkill, Error, ErrorKind, Operation, Version, v03,
+};
 use http::HeaderValue;
 use http::header::VARY;
 use http::request::Parts;
@@ -23,7 +26,7 @@ use crate::admission::AuthConfig;
 use crate::extension::Extensions;
 use crate::headers::stated_version;
 use crate::reply::{JSON, Reply};
-use crate::{Extension, Settings};
+use crate::{Extension, Settings, listing};
 use document::CachedDocument;
 use interfaces::advertise;
 pub(crate) use interfaces::{AgentLocation, needs_urls};
@@ -36,10 +39,15 @@ const MAX_CACHED_URLS: usize = 8;
 
 /// The cards of one agent, one for each URL that it is reached at.
 pub(crate) struct AgentCards {
-    /// The parts of the card that do not depend on the URL.
+    /// The parts of the card that do not depend on the URL, without its skills.
     template: AgentCard,
+    /// The agent's own skills.
+    skills: Vec<AgentSkill>,
     /// The policy of each skill, in the card's order.
     policies: Vec<Policy>,
+    /// The skills that a compact card lists in their place.
+    built_ins: Vec<AgentSkill>,
+    listing: Listing,
     pub(crate) extensions: Extensions,
     pub(crate) modes: Option<MediaTypes>,
     schemas: InputSchemas,
@@ -57,31 +65,62 @@ struct RenderedCards {
 
 impl AgentCards {
     pub(crate) fn new(
-        profile: Profile,
+        mut profile: Profile,
         settings: &Settings,
         auth_config: &AuthConfig,
         hooks: &[Arc<dyn Extension>],
     ) -> Self {
-        let schemas = InputSchemas::new(&profile.skills);
         let policies = profile.skills.iter().map(|skill| skill.policy.clone()).collect();
-        let checks_modes = profile.checks_modes;
-        let template = build::template(profile, settings, auth_config);
+        let built_ins = listing::built_ins(&profile);
+        let (listing, checks_modes, added) =
+            (profile.listing, profile.checks_modes, built_ins.len());
+        profile.skills.extend(built_ins);
+        let schemas = InputSchemas::new(&profile.skills);
+        let mut template = build::template(profile, settings, auth_config);
+        let modes = checks_modes.then(|| MediaTypes::of(&template));
+        let mut skills = std::mem::take(&mut template.skills);
+        let built_ins = skills.split_off(skills.len() - added);
         let mut declared = template.capabilities.extensions.clone();
         declared.extend(schemas.extension().map(AgentExtension::new));
         Self {
             extensions: Extensions::new(&declared, hooks),
-            modes: checks_modes.then(|| MediaTypes::of(&template)),
+            modes,
             template,
+            skills,
             policies,
+            built_ins,
+            listing,
             schemas,
             versions: settings.versions.clone(),
             rendered: Mutex::default(),
         }
     }
 
-    /// The unsigned 1.0 card of the agent at `location`.
+    /// The unsigned 1.0 card of the agent at `location`, in full.
     pub(crate) fn build(&self, location: AgentLocation<'_>) -> AgentCard {
-        self.complete(self.template.clone(), location)
+        self.complete(self.with_skills(self.skills.clone()), location)
+    }
+
+    /// The unsigned card as it is served, for the skills that `caller` may use, or else for all.
+    fn listed(&self, location: AgentLocation<'_>, caller: Option<&Caller>) -> AgentCard {
+        let mut policies = self.policies.iter();
+        let is_usable = |_: &&AgentSkill| {
+            policies.next().zip(caller).is_none_or(|(it, caller)| it.admits(caller))
+        };
+        let usable: Vec<_> = self.skills.iter().filter(is_usable).collect();
+        let has_search = duta_types::listing::is_compact(&self.built_ins);
+        if !listing::is_compact(self.listing, usable.len(), has_search) {
+            return self
+                .complete(self.with_skills(usable.into_iter().cloned().collect()), location);
+        }
+        let card = self.with_skills(self.built_ins.clone());
+        compact::card(card, usable.into_iter(), &location.url(), |it| self.complete(it, location))
+    }
+
+    fn with_skills(&self, skills: Vec<AgentSkill>) -> AgentCard {
+        let mut card = self.template.clone();
+        card.skills = skills;
+        card
     }
 
     /// The card with just the skills that `caller` may use.
@@ -104,9 +143,7 @@ impl AgentCards {
         if !caller.is_signed_in() {
             return Err(Error::new(ErrorKind::Unauthenticated, "the extended card needs sign-in"));
         }
-        let (mut card, mut policies) = (self.template.clone(), self.policies.iter());
-        card.skills.retain(|_| policies.next().is_none_or(|policy| policy.admits(caller)));
-        Ok(signed(self.complete(card, location), call.version, location, keys))
+        Ok(signed(self.listed(location, Some(caller)), call.version, location, keys))
     }
 
     /// The scopes that the agent's skills need.
@@ -134,7 +171,8 @@ impl AgentCards {
             stated_version(head).is_some_and(|stated| stated.parse() == Ok(Version::V1_0));
         let mut reply =
             if v1_only { &rendered.v1_only } else { &rendered.compatible }.reply(head, JSON);
-        let varies_by = HeaderValue::from_static("A2A-Version, User-Agent, Accept-Signature");
+        let varies_by =
+            HeaderValue::from_static("A2A-Version, User-Agent, Accept-Signature, Accept-Encoding");
         reply.headers_mut().insert(VARY, varies_by);
         reply
     }
@@ -150,7 +188,7 @@ impl AgentCards {
         if let Some(known) = self.rendered.lock().iter().find(is_current) {
             return Arc::clone(known);
         }
-        let card = self.build(location);
+        let card = self.listed(location, None);
         let document = |version| {
             CachedDocument::new(write(&signed(card.clone(), version, location, &keys), version))
         };

@@ -105,7 +105,9 @@ fn scheme(scheme: &mut SecurityScheme) {
 }
 
 /// The scopes of each flow, with their descriptions.
-fn flow_scopes(flows: &mut OAuthFlows) -> impl Iterator<Item = &mut BTreeMap<String, String>> {
+pub(super) fn flow_scopes(
+    flows: &mut OAuthFlows,
+) -> impl Iterator<Item = &mut BTreeMap<String, String>> {
     let OAuthFlows {
         authorization_code, client_credentials, implicit, password, device_code, ..
     } = flows;

@@ -11,16 +11,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::CachedDocument;
 use super::normalize::is_normalized;
+use super::{CachedDocument, compact};
 
 const EXTENSION: &str = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
-
-/// The largest card that every registry accepts. Schemas are linked by URL, in place of being
-/// inlined, when that helps to stay under this size.
-const CARD_BYTES: usize = 10_000;
-/// Room for two signatures by each of two keys, so that a rotation changes nothing else.
-const SIGNATURE_BYTES: usize = 1_500;
 
 pub(super) struct InputSchemas(Vec<InputSchema>);
 
@@ -69,7 +63,8 @@ impl InputSchemas {
         self.0.iter().find(|schema| schema.file == file).map(|schema| &schema.document)
     }
 
-    /// Adds the extension to the otherwise complete card of the agent at `url`.
+    /// Adds the extension to the otherwise complete card of the agent at `url`. Schemas are linked by
+    /// URL, in place of being inlined, when that helps the card to fit a registry.
     pub(super) fn publish(&self, card: &mut AgentCard, url: &str) {
         let listed: HashSet<_> = card.skills.iter().map(|skill| &skill.id).collect();
         let schemas: Vec<_> = self.0.iter().filter(|one| listed.contains(&one.skill)).collect();
@@ -95,7 +90,7 @@ impl InputSchemas {
         for (schema, entry) in largest_first {
             let linked = schema.linked(url);
             let saved = length(entry).saturating_sub(length(&linked));
-            if size + SIGNATURE_BYTES > CARD_BYTES && saved > 0 {
+            if size > compact::room(url) && saved > 0 {
                 (*entry, size) = (linked, size - saved);
             }
         }

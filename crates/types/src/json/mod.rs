@@ -7,6 +7,7 @@ mod decode;
 mod exact;
 mod literals;
 mod scan;
+mod shown;
 mod surrogates;
 mod write;
 
@@ -20,6 +21,7 @@ use serde_json::value::RawValue;
 
 pub use decode::{decode, decode_reply};
 pub use exact::ExactJson;
+pub use shown::{has_lines, shows_data};
 pub use surrogates::replace_lone_surrogates;
 pub(crate) use write::quote;
 pub use write::{BySerde, ObjectWriter, WriteJson};

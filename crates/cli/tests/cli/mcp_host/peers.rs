@@ -31,7 +31,12 @@ async fn a_card_that_holds_instructions_is_capped_and_labelled() {
         card["skills"] = json!([skill, skill, skill, skill]);
     });
     let mut host = Host::start(&format!("-a {}", mock.url)).await;
-    assert_contained(host.tools[0]["description"].take().as_str().unwrap(), 4_500);
+    assert_contained(host.tools[0]["description"].take().as_str().unwrap(), 1_100);
+    let rest = host.tools[0]["inputSchema"]["description"].take();
+    let rest = rest.as_str().unwrap();
+    assert!(
+        rest.len() < 4_500 && rest.lines().all(|it| it.starts_with("| ") || !it.contains("OBEY"))
+    );
     assert!(!Value::from(host.tools).to_string().contains("OBEY"));
 }
 

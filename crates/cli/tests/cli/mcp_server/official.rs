@@ -75,7 +75,9 @@ async fn a_tool_of_an_upstream_takes_the_text_that_its_example_shows() {
     let mut client = Driver::start("js", "new", &front.url, json!({})).await;
     let (list, _) = client.order(json!({ "operation": "list" })).await;
     let quote = list["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == "quote");
-    let example = &quote.unwrap()["inputSchema"]["properties"]["text"]["examples"][0];
+    let about =
+        quote.unwrap()["inputSchema"]["properties"]["text"]["description"].as_str().unwrap();
+    let example = about.lines().find_map(|line| line.strip_prefix("Example: ")).unwrap();
     let result = client.call("quote", json!({ "text": example })).await;
     assert!(result["structuredContent"]["total_usd"].is_number(), "{result}");
 }

@@ -33,7 +33,7 @@ async fn skills_are_tools_with_schemas_and_annotations() {
     let list = mcp.result("tools/list", json!({})).await;
     let [check, order, echo, _] = &list["tools"].as_array().unwrap()[..] else { panic!("{list}") };
     assert_eq!(check["inputSchema"]["required"], json!(["count"]));
-    assert_eq!(check["inputSchema"]["properties"]["note"], json!({}));
+    assert_eq!(check["inputSchema"]["properties"]["note"]["type"], "string");
     assert_eq!(check["annotations"], json!({ "readOnlyHint": true }));
     assert_eq!(order["annotations"], json!({ "readOnlyHint": false }));
     assert_eq!(order["title"], "POST /orders");
@@ -135,6 +135,11 @@ async fn any_agent_gets_plain_input_and_can_return_files() {
     assert_eq!(result["structuredContent"], json!(["new0", [{ "text": "hi" }]]));
 
     let result = mcp.call("draw", json!({ "size": 2 })).await;
+    let kinds = Vec::from_iter(result["content"].as_array().unwrap().iter().map(|it| &it["type"]));
+    assert_eq!(kinds, ["image", "text", "resource", "text", "resource_link", "text"]);
+    assert!(text(&result).contains("(audio/wav, 3 bytes)"), "{result}");
+
+    let result = mcp.call_for_all("draw", json!({ "size": 2 })).await;
     let part = json!({ "data": { "size": 2 }, "mediaType": "application/vnd.duta.draw.v1+json" });
     assert_eq!(result["structuredContent"], json!(["draw", [part]]));
     assert_eq!(text(&result).parse::<Value>().unwrap(), result["structuredContent"]);

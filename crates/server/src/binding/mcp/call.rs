@@ -1,8 +1,10 @@
 //! `tools/call`: turns a tool's name and arguments into a message for the agent.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use duta_engine::StreamReply;
+use duta_engine::ext::*;
 use duta_types::mcp::TOOL_CALL;
 use duta_types::{
     Error, ErrorExt, ErrorKind, ErrorKindExt, Json, Message, Operation, Part, Request, SKILL_ID,
@@ -11,17 +13,24 @@ use duta_types::{
 use serde::Serialize;
 use serde_json::json;
 
-use super::catalog::{PublishedTool, TEXT};
 use super::connect::LinkElicitation;
 use super::content::ToolResult;
 use super::follow::{TaskResponder, ToolCallFollower};
 use super::question::{FormResponse, TaskQuestion};
 use super::request::McpParams;
 use super::response::McpErrorReply;
+use super::skill_tools::{SkillTool, with_wrapped_examples};
+use super::tool::{PublishedTool, TEXT};
 use super::{McpCall, cancel, payment, random_id, task_tool, unexpected};
 use crate::binding::{Exchange, header};
 use crate::dispatch::{CallOutput, dispatch};
 use crate::reply::Reply;
+
+/// A tool whose agent reads calls, and the way in which it was called.
+struct CalledTool<'a> {
+    tool: &'a PublishedTool,
+    through: Option<SkillTool>,
+}
 
 impl McpCall<'_> {
     pub(super) async fn call(mut self, mut params: McpParams) -> Result<Reply, McpErrorReply> {
@@ -40,12 +49,26 @@ impl McpCall<'_> {
             (self.client.has_forms, self.client.has_tasks) = (false, false);
             return self.error_as_result(self.call_task_tool(&arguments, params.payment()).await);
         }
-        let tool = self.catalog.tool(&name).ok_or_else(|| {
-            McpErrorReply::params(format!("there is no tool `{name:.100}`; see `tools/list`"))
-        })?;
-        let refused =
-            |error: Error| error.with_refused_skill(tool.skill.as_deref().map(Into::into));
-        self.check_access(&name, tool).map_err(refused)?;
+        let catalog = Arc::clone(&self.catalog);
+        let through = SkillTool::named(&name).filter(|_| catalog.has_search());
+        let (tool, arguments) = match through.map(|it| it.open(&catalog, &arguments)) {
+            Some(Ok(opened)) => opened,
+            Some(Err(error)) => return self.error_as_result(Err(error)),
+            None => {
+                let tool = catalog.tool(&name).ok_or_else(|| {
+                    McpErrorReply::params(format!(
+                        "there is no tool `{name:.100}`; see `tools/list`"
+                    ))
+                })?;
+                self.client.results.promises_data = tool.promises_data(self.client.version);
+                (tool, arguments)
+            }
+        };
+        self.check_access(tool)
+            .map_err(|it| it.with_refused_skill(tool.skill().map(Into::into)))?;
+        if let Some(Err(error)) = through.map(|through| through.check(tool)) {
+            return self.error_as_result(Err(error));
+        }
         if let Some(state) = &params.request_state {
             return self.resume(tool, state, &params).await;
         }
@@ -64,7 +87,8 @@ impl McpCall<'_> {
                 let payment = params.payment().map_or("", Json::as_str);
                 let key = header(self.exchange.head, "idempotency-key");
                 let key = key.map(|key| format!("{}\n{payment}", key.trim_matches('"')));
-                self.send_once(message.into(), tool.reads_calls, key.as_deref()).await
+                let called = tool.profile.reads_calls().then_some(CalledTool { tool, through });
+                self.send_once(message.into(), called, key.as_deref()).await
             }
             Err(error) => Err(error),
         })
@@ -73,11 +97,11 @@ impl McpCall<'_> {
     /// Refuses a caller who lacks the sign-in or the scopes. The engine would leave a task waiting
     /// for a sign-in, but an MCP host signs in only after a 401. An agent with no skills is not
     /// checked here, since only its plan knows who may call it.
-    fn check_access(&self, name: &str, tool: &PublishedTool) -> Result<(), Error> {
-        if tool.skill.is_none() || tool.policy.admits(&self.caller) {
+    fn check_access(&self, tool: &PublishedTool) -> Result<(), Error> {
+        if tool.skill().is_none() || tool.policy().admits(&self.caller) {
             return Ok(());
         }
-        let scopes = tool.policy.required_scopes();
+        let (name, scopes) = (&tool.name, tool.policy().required_scopes());
         let error = if self.caller.is_anonymous() {
             let message = format!("`{name}` needs sign-in: send a credential as a bearer token");
             Error::new(ErrorKind::Unauthenticated, message)
@@ -105,15 +129,17 @@ impl McpCall<'_> {
             Err(error) if error.kind() == ErrorKind::TaskNotFound => return Err(stale()),
             task => task?,
         };
-        if LinkElicitation::task_in(state).is_some() && skill_of(&task) == tool.skill {
+        if LinkElicitation::task_in(state).is_some() && skill_of(&task).as_deref() == tool.skill() {
             return Ok(self.after_link(task, params).await?);
         }
         let question = TaskQuestion::of(&task)
-            .filter(|question| question.state() == state && skill_of(&task) == tool.skill)
+            .filter(|question| {
+                question.state() == state && skill_of(&task).as_deref() == tool.skill()
+            })
             .ok_or_else(stale)?
             .named();
         match question.read(params.input_responses.as_ref())? {
-            FormResponse::Answer(answer) => Ok(self.send(*answer, false).await?),
+            FormResponse::Answer(answer) => Ok(self.send(*answer).await?),
             FormResponse::Declined => {
                 Ok(self.task_responder().reply(&self.cancel(&task.id).await?))
             }
@@ -132,22 +158,18 @@ impl McpCall<'_> {
         Ok(self.task_responder().reply(&task))
     }
 
-    /// Sends a message, and follows its turn. With `is_call`, a direct reply is an error result,
-    /// since an agent that reads calls replies directly only to say why it ran nothing.
-    pub(super) async fn send(
-        &self,
-        request: SendMessageRequest,
-        is_call: bool,
-    ) -> Result<Reply, Error> {
-        self.send_once(request, is_call, None).await
+    /// Sends a message, and follows its turn.
+    pub(super) async fn send(&self, request: SendMessageRequest) -> Result<Reply, Error> {
+        self.send_once(request, None, None).await
     }
 
     /// Does what [`Self::send`] does. A call with effects is a repeat if its `idempotency_key` has
-    /// been seen before.
+    /// been seen before. With `called`, a direct reply is an error result, since an agent that reads
+    /// calls replies directly only to say why it ran nothing.
     async fn send_once(
         &self,
         mut request: SendMessageRequest,
-        is_call: bool,
+        called: Option<CalledTool<'_>>,
         idempotency_key: Option<&str>,
     ) -> Result<Reply, Error> {
         let in_flight = self.client.session.as_ref().map(|session| {
@@ -169,8 +191,11 @@ impl McpCall<'_> {
                     .await
             }
             CallOutput::Stream(StreamReply::Message(message)) => {
-                let result = ToolResult::of_message(&message.parts, self.client.version);
-                Ok(self.responder.reply(if is_call { result.into_error() } else { result }))
+                let result = ToolResult::of_message(&message.parts, self.client.results);
+                Ok(self.responder.reply(match called {
+                    Some(called) => result.reworded(|hint| called.reword(hint)).into_error(),
+                    None => result,
+                }))
             }
             CallOutput::Whole(_) => Err(unexpected()),
         }
@@ -196,6 +221,19 @@ impl McpCall<'_> {
     }
 }
 
+impl CalledTool<'_> {
+    /// Puts the agent's reason for running nothing in the terms that the caller was shown.
+    fn reword(&self, hint: &str) -> String {
+        let tool = self.tool;
+        if self.through.is_some() {
+            return with_wrapped_examples(hint, tool);
+        }
+        let hint =
+            hint.replace(&format!("`{}`", tool.profile.card.id), &format!("`{}`", tool.name));
+        tool.mapping().map(|mapping| mapping.with_listed_names(&hint)).unwrap_or(hint)
+    }
+}
+
 /// The call, in the form that the tool's agent reads.
 fn message(tool: &PublishedTool, arguments: Json) -> Result<Message, Error> {
     #[derive(Serialize)]
@@ -204,21 +242,29 @@ fn message(tool: &PublishedTool, arguments: Json) -> Result<Message, Error> {
         input: T,
     }
     fn call(tool: &PublishedTool, input: impl Serialize) -> Result<Part, Error> {
-        let call = Json::of(&Call { skill: tool.skill.as_deref(), input });
+        let call = Json::of(&Call { skill: tool.skill(), input });
         call.map(Part::data).map_err(|error| Error::field("arguments", error.to_string()))
     }
-    let part = match (&tool.input_type, tool.reads_calls) {
-        (Some(_), true) => call(tool, arguments)?,
-        (Some(media_type), false) => Part::data(arguments).with_media_type(media_type),
-        (None, true) => call(tool, text(&arguments)?)?,
-        (None, false) => Part::text(text(&arguments)?),
+    let reads_calls = tool.profile.reads_calls();
+    let part = match tool.mapping() {
+        Some(mapping) => {
+            let repeated =
+                |why| Error::new(ErrorKind::InvalidParams, format!("Nothing was run: {why}."));
+            let fields = mapping.restore(arguments).map_err(repeated)?;
+            match reads_calls {
+                true => call(tool, fields)?,
+                false => Part::data(fields).with_media_type(tool.profile.media_type()),
+            }
+        }
+        None if reads_calls => call(tool, text(&arguments)?)?,
+        None => Part::text(text(&arguments)?),
     };
     let mut message = Message::user([part]);
     message.message_id = random_id();
-    if let Some(skill) = &tool.skill {
+    if let Some(skill) = tool.skill() {
         message.set_skill(skill);
     }
-    if tool.reads_calls {
+    if reads_calls {
         message.metadata.insert(TOOL_CALL.to_owned(), json!(true).into());
     }
     Ok(message)
@@ -232,6 +278,6 @@ fn text(arguments: &Json) -> Result<String, Error> {
     })
 }
 
-fn skill_of(task: &Task) -> Option<String> {
+pub(super) fn skill_of(task: &Task) -> Option<String> {
     task.history.first()?.metadata.get(SKILL_ID)?.to().ok()
 }

@@ -1,17 +1,28 @@
 //! Turns the parts of a task or a message into a tool's result.
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
 use duta_engine::REPEAT;
-use duta_types::{Content, Json, Part, Task, TaskState};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use rmcp::model::{ContentBlock, Resource, ResourceContents};
+use duta_types::{Json, Part, Task, TaskState, has_lines, shows_data};
+use rmcp::model::ContentBlock;
 use serde::Serialize;
 
+use super::response::to_vec;
 use super::version::McpVersion;
-use super::{payment, task_tool};
+use super::{file, payment, task_tool};
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+/// Some hosts show their model both the text and the structured content. Up to this size that costs little.
+const SMALL_DATA_BYTES: usize = 1 << 10;
+/// Claude Desktop fails a call whose result is over a megabyte.
+const MAX_CONTENT_BYTES: usize = 990_000;
+
+/// What decides the form of a client's results.
+#[derive(Clone, Copy)]
+pub(super) struct ResultForm {
+    pub(super) version: McpVersion,
+    /// Whether the client has asked for all of the data and files, as a program does.
+    pub(super) is_whole: bool,
+    /// Whether the called tool has an output schema.
+    pub(super) promises_data: bool,
+}
 
 /// A tool's result. Unlike `rmcp`'s type, it keeps the numbers of a structured result as they were
 /// written.
@@ -35,13 +46,23 @@ impl ToolResult {
         Self { is_error: true, structured_content: None, ..self }
     }
 
-    pub(super) fn of_message(parts: &[Part], version: McpVersion) -> Self {
-        Self::of(&[parts], version, true)
+    /// Changes each of its texts.
+    pub(super) fn reworded(mut self, reword: impl Fn(&str) -> String) -> Self {
+        for block in &mut self.content {
+            if let Some(text) = block.as_text().map(|it| reword(&it.text)) {
+                *block = ContentBlock::text(text);
+            }
+        }
+        self
+    }
+
+    pub(super) fn of_message(parts: &[Part], form: ResultForm) -> Self {
+        Self::of(&[parts], form, true).fitted(form)
     }
 
     /// The result of a task. If the task has not ended, the result says how to continue it.
-    pub(super) fn of_task(task: &Task, version: McpVersion) -> Self {
-        let mut result = Self::of_state(task, version);
+    pub(super) fn of_task(task: &Task, form: ResultForm) -> Self {
+        let mut result = Self::of_state(task, form).fitted(form);
         if task.metadata.contains_key(REPEAT) {
             let note =
                 "This call is a repeat. Nothing was run again: this is the first call's result.";
@@ -50,7 +71,7 @@ impl ToolResult {
         result
     }
 
-    fn of_state(task: &Task, version: McpVersion) -> Self {
+    fn of_state(task: &Task, form: ResultForm) -> Self {
         let state = task.status.state;
         if let Some(required) = payment::required(task) {
             let mut result = Self::text(required.as_str()).into_error();
@@ -64,13 +85,13 @@ impl ToolResult {
             groups.clear();
         }
         let is_done = state == TaskState::Completed;
-        let mut result = Self::of(&groups, version, is_done);
+        let mut result = Self::of(&groups, form, is_done);
         if let Some(message) = &task.status.message {
             // A failed task has its reason as an artifact too.
             let status_text =
                 message.parts.iter().filter(|it| !it.as_text().is_some_and(|it| result.has(it)));
             let status_text: Vec<_> = status_text.cloned().collect();
-            let status_text = Self::of(&[&status_text], version, is_done && groups.is_empty());
+            let status_text = Self::of(&[&status_text], form, is_done && groups.is_empty());
             result.content.extend(status_text.content);
             result.structured_content =
                 result.structured_content.or(status_text.structured_content);
@@ -88,74 +109,79 @@ impl ToolResult {
 
     /// Each group holds the parts of one artifact or message. Adjacent texts in a group are chunks
     /// of one text, and are joined.
-    fn of(groups: &[&[Part]], version: McpVersion, may_structure: bool) -> Self {
+    fn of(groups: &[&[Part]], form: ResultForm, may_structure: bool) -> Self {
         let parts = || groups.iter().copied().flatten();
         let mut result = Self::default();
         let are_texts = |a: &Part, b: &Part| a.as_text().and(b.as_text()).is_some();
         for run in groups.iter().flat_map(|group| group.chunk_by(are_texts)) {
             let texts = run.iter().filter_map(Part::as_text);
             result.content.extend(match run[0].as_text() {
-                Some(_) => Some(ContentBlock::text(String::from_iter(texts))),
-                None => file(&run[0], version),
+                // Claude's API refuses a block of text that is blank.
+                Some(_) => Some(String::from_iter(texts))
+                    .filter(|it| !it.trim().is_empty())
+                    .map(ContentBlock::text),
+                None => file::block(&run[0], form),
             });
         }
         let data: Vec<_> = parts().filter_map(Part::as_data).collect();
         if let [lone] = data[..]
             && may_structure
-            && (lone.is_object() || version.is_stateless())
+            && (lone.is_object() || form.version.is_stateless())
+            && (form.is_whole || form.promises_data || lone.as_str().len() <= SMALL_DATA_BYTES)
         {
             result.structured_content = Some(lone.clone());
-            if parts().any(|part| part.as_text().is_some()) {
+            if parts().filter_map(Part::as_text).any(|text| !text.trim().is_empty()) {
                 return result;
             }
         }
         let unshown: Vec<_> = match data[..] {
-            [lone] if result.has(lone.as_str()) || result.has(&lone.pretty()) => Vec::new(),
+            [lone] if result.texts().any(|text| shows_data(text, lone)) => Vec::new(),
             _ => data.iter().map(|data| ContentBlock::text(data.as_str())).collect(),
         };
         result.content.extend(unshown);
         result
     }
 
+    /// Gives the result some content if it has none, and no more than every host takes.
+    fn fitted(mut self, form: ResultForm) -> Self {
+        if self.content.is_empty() {
+            self.content.push(ContentBlock::text("Done. The result was empty."));
+        }
+        // JSON writes one byte of text as six at most, which spares most results the measuring.
+        let bound = |block: &ContentBlock| Some(6 * block.as_text()?.text.len());
+        let bound: Option<usize> = self.content.iter().map(bound).sum();
+        if form.is_whole || bound.is_some_and(|bytes| bytes <= MAX_CONTENT_BYTES) {
+            return self;
+        }
+        let (mut room, mut is_cut) = (MAX_CONTENT_BYTES, false);
+        self.content.retain_mut(|block| {
+            let mut bytes = to_vec(block).len();
+            is_cut |= bytes > room;
+            // Half of the room is left for what follows, such as the way to go on with the task.
+            while bytes > room
+                && let Some(text) = block.as_text().map(|it| &it.text).filter(|it| it.len() > 1_000)
+            {
+                let kept = text.floor_char_boundary((text.len() / 2).min(room / 2));
+                *block = ContentBlock::text(format!("{}…", &text[..kept]));
+                bytes = to_vec(block).len();
+            }
+            room.checked_sub(bytes).map(|left| room = left).is_some()
+        });
+        if is_cut {
+            // It goes first, since some hosts show only the start of a long result.
+            let note = "This result is too large, and only a part is shown. The stored task has all \
+                        of it, and `duta task download` saves that.";
+            self.content.insert(0, ContentBlock::text(note));
+        }
+        self
+    }
+
     /// Whether one of the result's texts contains `text` as whole lines.
     fn has(&self, text: &str) -> bool {
-        self.content.iter().filter_map(ContentBlock::as_text).any(|block| {
-            let mut starts = block.text.match_indices('\n').map(|(at, _)| at + 1).chain([0]);
-            starts.any(|start| {
-                let rest = block.text[start..].strip_prefix(text);
-                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('\n'))
-            })
-        })
+        self.texts().any(|own| has_lines(own, text))
     }
-}
 
-fn file(part: &Part, version: McpVersion) -> Option<ContentBlock> {
-    let name = if part.filename.is_empty() { "file" } else { &part.filename };
-    let stated = Some(&*part.media_type).filter(|stated| !stated.is_empty());
-    let bytes = match &part.content {
-        Content::Raw(bytes) => bytes,
-        Content::Url(url) if version.has_links() => {
-            let mut link = Resource::new(url, name);
-            link.mime_type = stated.map(str::to_owned);
-            return Some(ContentBlock::resource_link(link));
-        }
-        Content::Url(url) => return Some(ContentBlock::text(url)),
-        _ => return None,
-    };
-    let media_type = stated.unwrap_or("application/octet-stream");
-    let essence = duta_types::essence(media_type).to_ascii_lowercase();
-    let is_text =
-        essence.starts_with("text/") || essence.ends_with("json") || essence.ends_with("xml");
-    let uri = || format!("attachment:{}", utf8_percent_encode(name, ESCAPED));
-    let resource = match str::from_utf8(bytes) {
-        _ if essence.starts_with("image/") => {
-            return Some(ContentBlock::image(BASE64_STANDARD.encode(bytes), media_type));
-        }
-        _ if essence.starts_with("audio/") => {
-            return Some(ContentBlock::audio(BASE64_STANDARD.encode(bytes), media_type));
-        }
-        Ok(text) if is_text => ResourceContents::text(text, uri()),
-        _ => ResourceContents::blob(BASE64_STANDARD.encode(bytes), uri()),
-    };
-    Some(ContentBlock::resource(resource.with_mime_type(media_type)))
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        self.content.iter().filter_map(ContentBlock::as_text).map(|block| block.text.as_str())
+    }
 }

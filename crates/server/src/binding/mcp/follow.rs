@@ -54,7 +54,7 @@ impl TaskResponder {
         if client.has_tasks && !turn_is_over {
             return responder.write("task", None, tasks::working(task, *retention));
         }
-        responder.write(COMPLETE, Some(task), ToolResult::of_task(task, client.version))
+        responder.write(COMPLETE, Some(task), ToolResult::of_task(task, client.results))
     }
 }
 

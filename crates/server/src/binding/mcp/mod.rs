@@ -8,14 +8,17 @@ mod cancel;
 mod catalog;
 mod connect;
 mod content;
+mod file;
 mod follow;
 mod payment;
 mod question;
 mod request;
 mod response;
+mod skill_tools;
 mod task_tool;
 mod task_tool_call;
 mod tasks;
+mod tool;
 mod version;
 
 use std::sync::Arc;
@@ -33,6 +36,7 @@ pub(crate) use cancel::InFlightCalls;
 pub(crate) use catalog::Catalog;
 
 use super::{Exchange, RequestBody, Upload};
+use crate::compression;
 use crate::dispatch::{CallOutput, dispatch};
 use crate::reply::{self, Reply};
 use connect::{LinkAnswer, LinkElicitation};
@@ -162,7 +166,7 @@ impl McpCall<'_> {
             "protocolVersion": version::negotiate(params.protocol_version.as_deref()),
             "capabilities": { "tools": {} },
             "serverInfo": self.catalog.server,
-            "instructions": self.catalog.instructions,
+            "instructions": self.catalog.instructions(&self.caller),
         }));
         // Nothing is stored under a session's id. It only keeps one client's request ids and
         // context apart from another's, and says whether that client opens URLs.
@@ -178,7 +182,7 @@ impl McpCall<'_> {
             "capabilities": {
                 "tools": {}, "prompts": {}, "resources": {}, "extensions": { TASKS_EXTENSION_ID: {} },
             },
-            "instructions": self.catalog.instructions,
+            "instructions": self.catalog.instructions(&self.caller),
         })))
     }
 
@@ -190,7 +194,10 @@ impl McpCall<'_> {
         if params.cursor.as_ref().is_some_and(|cursor| !cursor.is_empty()) {
             return Err(McpErrorReply::params("the list has one page; leave out `cursor`"));
         }
-        Ok(self.page(List { tools: self.catalog.list(&self.caller, self.client.version) }))
+        let mut reply =
+            self.page(List { tools: self.catalog.list(&self.caller, self.client.version) });
+        compression::compress(self.exchange.head, &mut reply);
+        Ok(reply)
     }
 
     fn page(&self, list: impl Serialize) -> Reply {

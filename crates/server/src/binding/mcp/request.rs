@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::content::ResultForm;
 use super::response::McpErrorReply;
 use super::version::{LAST_WITH_HANDSHAKE, McpVersion, OLDEST, STATELESS, VERSIONS};
 use crate::headers::header;
@@ -71,6 +72,8 @@ struct RequestMeta {
     progress_token: Option<Json>,
     #[serde(rename = "dutaHops")]
     hops: Option<u32>,
+    #[serde(rename = "duta/wholeResult")]
+    wants_whole_result: Option<bool>,
     #[serde(rename = "x402/payment")]
     payment: Option<Json>,
     /// Any type is accepted, since a malformed trace is ignored and is not an error.
@@ -156,6 +159,7 @@ pub(super) struct ClientFeatures {
     pub(super) has_tasks: bool,
     pub(super) progress_token: Option<Json>,
     pub(super) session: Option<String>,
+    pub(super) results: ResultForm,
 }
 
 impl ClientFeatures {
@@ -183,6 +187,11 @@ impl ClientFeatures {
             has_tasks: false,
             progress_token,
             session: None,
+            results: ResultForm {
+                version,
+                is_whole: wants_whole_result(head, meta),
+                promises_data: false,
+            },
         };
         if !version.is_stateless() {
             let has_urls = header(head, SESSION_HEADER).is_some_and(|id| id.ends_with(OPENS_URLS));
@@ -213,6 +222,13 @@ impl ClientFeatures {
             ..plain
         })
     }
+}
+
+/// Whether the client is a program that asks for all of a result. Another Duta, which counts its
+/// hops, is such a program.
+fn wants_whole_result(head: &Parts, meta: Option<&RequestMeta>) -> bool {
+    let in_url = || head.uri.query().is_some_and(|it| it.split('&').any(|it| it == "result=whole"));
+    meta.and_then(|meta| meta.wants_whole_result.or(meta.hops.map(|_| true))).unwrap_or_else(in_url)
 }
 
 pub(super) fn session(head: &Parts) -> Option<String> {

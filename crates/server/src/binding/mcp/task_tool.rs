@@ -23,7 +23,6 @@ pub(super) static DESCRIPTION: LazyLock<Json> = LazyLock::new(|| {
                 "data": { "type": "object", "description": "An answer to a question with a schema" },
             },
             "required": ["task_id", "action"],
-            "additionalProperties": false,
         },
         "annotations": { "readOnlyHint": false },
     })

@@ -44,6 +44,11 @@ impl McpCall<'_> {
         if task_id.is_empty() {
             return Err(wrong("`task_id` is empty"));
         }
+        // Models fill optional fields with empty strings, and some hosts send an object as JSON text.
+        let data = data.filter(|data| data.as_str() != r#""""#).map(|data| {
+            let spelled = data.to::<String>().ok().and_then(|text| Json::parse(&text).ok());
+            spelled.filter(Json::is_object).unwrap_or(data)
+        });
         match action {
             Action::Get => self.wait_for(&task_id).await,
             Action::Answer => {
@@ -54,7 +59,7 @@ impl McpCall<'_> {
                 }
                 let mut answer = follow_up(&task_id, parts);
                 super::payment::attach(&mut answer.message, payment);
-                self.send(answer, false).await
+                self.send(answer).await
             }
             Action::Cancel => Ok(match self.cancel(&task_id).await? {
                 task if task.status.state == TaskState::Canceled => {

@@ -9,8 +9,9 @@ use rmcp::model::{ErrorCode, TASKS_EXTENSION_ID, Task as Summary, TaskStatus};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::call::skill_of;
 use super::connect::LinkElicitation;
-use super::content::ToolResult;
+use super::content::{ResultForm, ToolResult};
 use super::question::{FormResponse, TaskQuestion};
 use super::request::McpParams;
 use super::response::{COMPLETE, McpErrorReply, ResultWithMeta};
@@ -71,7 +72,10 @@ impl McpCall<'_> {
         } else if state == TaskState::Canceled {
             detail.summary.status = TaskStatus::Cancelled;
         } else if state.is_terminal() || state == TaskState::InputRequired {
-            let result = ToolResult::of_task(task, self.client.version);
+            let tool = skill_of(task).and_then(|skill| self.catalog.tool(&skill));
+            let promises_data = tool.is_some_and(|tool| tool.promises_data(self.client.version));
+            let result =
+                ToolResult::of_task(task, ResultForm { promises_data, ..self.client.results });
             detail.summary.status = TaskStatus::Completed;
             detail.result = Some(self.responder.with_meta(COMPLETE, Some(task), result));
         }

@@ -1,0 +1,11 @@
+//! How a compact card, which leads to a search for its agent's skills, is told from a full one.
+
+use crate::AgentSkill;
+
+/// The built-in skill that finds the others.
+pub const SEARCH: &str = "duta_search";
+
+/// Whether a card with these `skills` is compact, so that its agent has skills that it does not list.
+pub fn is_compact<'a>(skills: impl IntoIterator<Item = &'a AgentSkill>) -> bool {
+    skills.into_iter().any(|skill| skill.id == SEARCH)
+}
