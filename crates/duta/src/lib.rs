@@ -50,8 +50,8 @@ pub use duta_client::{
 pub use duta_config::{ConfigError, ConfigFile};
 #[cfg(feature = "server")]
 pub use duta_engine::{
-    Agent, ArtifactWriter, Caller, Failure, Hints, Incoming, Outcome, Plan, Policy, Profile,
-    Released, SkillProfile, TaskLimits, Turn,
+    Agent, ArtifactWriter, Caller, Failure, Hints, Incoming, Listing, Outcome, Plan, Policy,
+    Profile, Released, SkillProfile, TaskLimits, Turn,
 };
 pub use duta_net::{EgressRule, EgressRuleError};
 #[cfg(feature = "payments")]

@@ -31,6 +31,8 @@ pub struct ApiOperation {
     pub path: String,
     /// Whether its method is `GET`, `HEAD` or `QUERY`.
     pub read_only: bool,
+    /// Whether its document marks it as deprecated.
+    pub is_deprecated: bool,
     /// The JSON Schema 2020-12 of its input, which is an object. It refers only to its own `$defs`.
     pub input_schema: Value,
     /// The fields of its result, if its document declares them.

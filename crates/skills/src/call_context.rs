@@ -8,6 +8,7 @@ use duta_types::Json;
 use serde_json::{Value, json};
 
 use crate::definition::SkillOrigin;
+use crate::directory::Directory;
 use crate::shaping::{PresetFields, ResultFilter};
 
 /// What a handler gets beside its input.
@@ -29,6 +30,8 @@ pub struct CallContext {
     /// For a call that may have to wait for a credential: the memo with which any later message to
     /// its task makes this same call.
     pub deferred: Option<Json>,
+    /// For the built-in skills, which tell of the others.
+    pub(crate) directory: Arc<Directory>,
 }
 
 /// How a skill is called, which its settings may have changed from what its source said.

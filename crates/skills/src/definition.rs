@@ -31,6 +31,10 @@ pub struct SkillDefinition {
     pub handler: SkillHandler,
     /// Set for an operation of an HTTP API.
     pub route: Option<HttpRoute>,
+    /// More words that a search finds it by.
+    pub keywords: Vec<String>,
+    /// Whether its source advises against it.
+    pub is_deprecated: bool,
     /// The link that ends each result.
     pub continue_url: Option<ContinueUrl>,
     /// The fields that take files.
@@ -130,6 +134,8 @@ impl SkillDefinition {
             profile,
             handler,
             route: None,
+            keywords: Vec::new(),
+            is_deprecated: false,
             continue_url: None,
             files: None,
             question_handler: None,
@@ -152,6 +158,13 @@ impl SkillDefinition {
     /// Whether the skill has effects, and who may call it.
     pub fn policy(&self) -> &Policy {
         &self.profile.policy
+    }
+
+    /// Whether `caller` has the sign-in, the scopes and the credential that a call needs. Rules are
+    /// not evaluated, since they need an input.
+    pub(crate) fn is_open_to(&self, caller: &Caller) -> bool {
+        self.policy().admits(caller)
+            && self.caller_check.as_ref().is_none_or(|check| check.check(caller).is_ok())
     }
 
     /// The schema of the input that rules and the handler get, with the fields that are set.

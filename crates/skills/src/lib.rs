@@ -8,9 +8,11 @@
 //!
 //! The adapters for OpenAPI, MCP and commands are in `duta-sources`, so this crate builds none of them.
 
+mod built_in;
 mod call_context;
 mod continue_url;
 mod definition;
+mod directory;
 mod files;
 mod function;
 mod key_value;

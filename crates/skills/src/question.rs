@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::call_context::CallContext;
-use crate::schema::{Schema, sample};
+use crate::schema::{Schema, field_list, sample};
 use crate::structured_input::schema_part;
+
+/// The room for the fields of an answer, in the text of its question.
+const FIELDS_BYTES: usize = 4 << 10;
 
 const QUESTION_CHARS: usize = 8000;
 
@@ -77,10 +80,10 @@ impl Question {
 
     /// The question and how to answer it, after `preamble`.
     pub(crate) fn parts(&self, preamble: &str) -> [Part; 2] {
-        let how = match self.schema.describe() {
+        let how = match field_list::brief(self.schema.tree(), FIELDS_BYTES) {
             fields if fields.is_empty() => "To agree, continue this task with {}".to_owned(),
             fields => format!(
-                "Fields: {fields}.\nContinue this task with them, as data, as key=value text, or \
+                "Fields:\n{fields}Continue this task with them, as data, as key=value text, or \
                  like this:\n{}",
                 sample(self.schema.tree())
             ),

@@ -43,6 +43,12 @@ impl Skill {
         self
     }
 
+    /// Adds words or phrases that a search finds it by. Callers are not shown them.
+    pub fn with_keywords(mut self, keywords: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.keywords.extend(keywords.into_iter().map(Into::into));
+        self
+    }
+
     /// Shows `input` in its examples, in place of one made from its schema. The input must be valid.
     pub fn with_example(mut self, input: Value) -> Result<Self, Failure> {
         if let Some(schema) = self.0.schema() {

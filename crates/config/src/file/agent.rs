@@ -30,6 +30,9 @@ pub struct AgentTable {
     pub(crate) documentation_url: Option<Parsed<AbsoluteUrl>>,
     /// Who runs it.
     pub(crate) provider: Option<ProviderTable>,
+    /// Whether its card and list of tools name every skill, or lead to a search for them.
+    #[schemars(with = "Option<ListingForm>")]
+    pub(crate) listing: Option<Spanned<ListingForm>>,
     /// Whether anonymous callers may use its read-only skills, or its upstream.
     pub(crate) public: Option<bool>,
     /// A caller needs all of these, for any of its skills.
@@ -50,6 +53,15 @@ pub struct AgentTable {
     /// Settings of skills, by id or by selector. An exact id publishes a skill with effects.
     #[schemars(with = "BTreeMap<String, SkillTable>")]
     pub(crate) skills: BTreeMap<Spanned<String>, SkillTable>,
+}
+
+/// "auto" is compact past 128 skills.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ListingForm {
+    Auto,
+    Full,
+    Compact,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -174,6 +186,8 @@ pub(crate) struct SkillTable {
     pub(crate) name: Option<String>,
     /// Its description on the card.
     pub(crate) description: Option<String>,
+    /// More words that a search finds it by. Those of all matching tables count.
+    pub(crate) keywords: Vec<String>,
     /// The input that its examples show.
     #[schemars(with = "Option<serde_json::Value>")]
     pub(crate) example: Option<Spanned<serde_json::Value>>,

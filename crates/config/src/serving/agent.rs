@@ -14,6 +14,7 @@ use super::payments::PaymentWrappers;
 use super::settings::{agent_settings, card_settings, upstream_access};
 use super::source;
 use crate::ConfigError;
+use crate::file::agent::ListingForm;
 use crate::file::{AgentTable, ConfigText, SourceTable};
 
 /// How an operator publishes the skills that have effects.
@@ -192,6 +193,15 @@ impl AgentConfig {
             ),
             (Some(_), _) if let Some(checkout) = &agent.checkout => {
                 (checkout.span(), "an upstream picks its own skill, so it cannot have a `checkout`")
+            }
+            (Some(_), _)
+                if let Some(listing) = &agent.listing
+                    && *listing.get_ref() == ListingForm::Compact =>
+            {
+                (
+                    listing.span(),
+                    "Duta cannot search an upstream's skills, so its `listing` cannot be compact",
+                )
             }
             (Some(_), _) if agent.public == Some(true) && !agent.scopes.is_empty() => (
                 name.span(),

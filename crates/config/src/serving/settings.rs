@@ -2,13 +2,14 @@
 //!
 //! A new transform gets its key in [`SkillTable`], and its line in `skill_settings`.
 
+use duta_engine::Listing;
 use duta_skills::publish::{Access, AgentSettings, CardSettings, SkillSettings, Transform};
 use duta_sources::openapi::follow_jobs;
 use duta_trust::Rule;
 use duta_types::AgentProvider;
 use toml::Spanned;
 
-use crate::file::agent::SkillTable;
+use crate::file::agent::{ListingForm, SkillTable};
 use crate::file::set::SetValue;
 use crate::file::{AgentTable, Amount, ApprovalRule, Parsed};
 
@@ -37,6 +38,11 @@ pub(super) fn card_settings(agent: &AgentTable) -> CardSettings {
         version: agent.version.clone(),
         documentation_url: agent.documentation_url.as_ref().map(|url| url.0.0.to_string()),
         provider,
+        listing: agent.listing.as_ref().map(|form| match form.get_ref() {
+            ListingForm::Auto => Listing::Auto,
+            ListingForm::Full => Listing::Full,
+            ListingForm::Compact => Listing::Compact,
+        }),
     }
 }
 
@@ -64,6 +70,9 @@ fn skill_settings(table: &SkillTable) -> SkillSettings {
         table.job.iter().fold(settings, |it, job| follow_jobs(job.get_ref().rules()).add_to(it));
     settings = table.name.iter().fold(settings, SkillSettings::name);
     settings = table.description.iter().fold(settings, SkillSettings::description);
+    if !table.keywords.is_empty() {
+        settings = settings.keywords(&table.keywords);
+    }
     settings = table.example.iter().fold(settings, |it, input| it.example(input.get_ref().clone()));
     settings = table.continue_url.iter().fold(settings, |it, url| it.continue_url(url.get_ref()));
     for (path, value) in table.set.iter().flat_map(|fields| fields.get_ref().0.clone()) {

@@ -202,6 +202,7 @@ impl<'a> Mapper<'a> {
             method: listed.method.clone(),
             path: listed.path.to_string(),
             read_only: listed.is_read_only(),
+            is_deprecated: node.flag("deprecated") == Some(true),
             input_schema: input.schema,
             result_fields: None,
             template: Arc::new(template),

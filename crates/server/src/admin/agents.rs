@@ -1,19 +1,27 @@
-//! The console's list of agents, and its way to try a skill as the caller `console`.
+//! The console's list of agents, its search of their skills, and its way to try a skill as the caller `console`.
 
-use axum::extract::{Path, State};
+use std::sync::{Arc, Weak};
+
+use axum::extract::{Path, RawQuery, State};
 use bytes::Bytes;
 use duta_engine::ext::*;
-use duta_engine::{NewSkills, SkillProfile};
+use duta_engine::{NewSkills, Profile, SkillProfile};
+use duta_search::Searchable;
 use duta_types::mcp::TOOL_CALL;
 use duta_types::{
-    AgentCard, Error, Json, Message, Part, Response, SendMessageRequest, SendMessageResponse,
+    AgentCard, Error, ErrorKind, Json, Message, Part, Response, SendMessageRequest,
+    SendMessageResponse,
 };
 use http::request::Parts;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::query::QueryParams;
 use super::{AdminResult, AdminState, json};
 use crate::ServiceExt;
+
+/// How many skills a search shows.
+const MAX_FOUND: usize = 30;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,15 +31,18 @@ struct AgentView {
     /// The card as indented text.
     document: String,
     skills: Vec<SkillView>,
+    is_searchable: bool,
     /// The ids of the skills that are withheld because they are new.
     withheld_as_new: Vec<String>,
 }
 
-/// What a form needs to know of a skill beside its entry in the card.
+/// What the page needs to know of a skill, which a compact card does not list.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct SkillView {
     id: String,
+    name: String,
+    description: String,
     schema: Option<Json>,
     is_read_only: bool,
     may_need_approval: bool,
@@ -44,9 +55,10 @@ pub(super) async fn list(State(admin): AdminState) -> AdminResult {
         let profile = state.profile(&name);
         let new = profile.iter().flat_map(|profile| profile.attached::<NewSkills>());
         let withheld_as_new = new.flat_map(|new| new.0.clone()).collect();
+        let is_searchable = profile.as_ref().and_then(directory).is_some();
         let skills = profile.into_iter().flat_map(|profile| profile.skills).map(describe).collect();
         let document = Json::of(&card).map(|card| card.pretty()).unwrap_or_default();
-        AgentView { name, card, document, skills, withheld_as_new }
+        AgentView { name, card, document, skills, is_searchable, withheld_as_new }
     });
     json(Vec::from_iter(listed))
 }
@@ -54,11 +66,37 @@ pub(super) async fn list(State(admin): AdminState) -> AdminResult {
 fn describe(SkillProfile { card, policy, input_schema, .. }: SkillProfile) -> SkillView {
     SkillView {
         id: card.id,
+        name: card.name,
+        description: card.description,
         schema: input_schema,
         is_read_only: policy.is_read_only(),
         may_need_approval: policy.may_need_approval(),
         scopes: policy.required_scopes().to_vec(),
     }
+}
+
+/// The ids of the agent's skills that fit `query`, the best first. An operator may see them all.
+pub(super) async fn search(
+    State(admin): AdminState,
+    Path(agent): Path<String>,
+    query: RawQuery,
+) -> AdminResult {
+    let query = QueryParams::of(query).take("query").unwrap_or_default();
+    let found = tokio::task::spawn_blocking(move || {
+        let directory = directory(&admin.service.state().profile(&agent)?)?;
+        let index = directory.index();
+        let hits = index.search(&query, |_| true).hits.into_iter().take(MAX_FOUND);
+        Some(Vec::from_iter(hits.map(|hit| index.id(hit.position).to_owned())))
+    });
+    let found = found.await.map_err(|_| Error::new(ErrorKind::Internal, "the search failed"))?;
+    json(
+        found
+            .ok_or_else(|| Error::field("agent", "there is no such agent with skills to search"))?,
+    )
+}
+
+fn directory(profile: &Profile) -> Option<Arc<dyn Searchable>> {
+    profile.attached::<Weak<dyn Searchable>>().find_map(Weak::upgrade)
 }
 
 /// A call of a skill, as the console sends it and as an agent that reads calls takes it.

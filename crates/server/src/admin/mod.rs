@@ -71,6 +71,7 @@ pub async fn serve_admin(
         .route("/api/payments", get(views::payments))
         .route("/api/audit", get(views::audit))
         .route("/api/agents", get(agents::list))
+        .route("/api/agents/{agent}/search", get(agents::search))
         .route("/api/agents/{agent}/try", post(agents::try_skill))
         .layer(from_fn_with_state(admin.clone(), guard::authenticate))
         .merge(files::routes())

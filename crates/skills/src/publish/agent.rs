@@ -334,7 +334,10 @@ impl PublicationState {
             profile.attach::<Arc<dyn StartHook>>(Arc::new(LoadAtStart(self.this.clone())));
         }
         let mut skills = skills.into_iter().fold(Skills::from(profile), Skills::skill);
-        skills.upstream = self.catalogs.iter().find_map(|catalog| catalog.upstream.clone());
+        skills.set_absent(report.absent());
+        if let Some(upstream) = self.catalogs.iter().find_map(|it| it.upstream.clone()) {
+            skills.set_upstream(upstream);
+        }
         self.hooks.serve(skills, &report, &self.served);
         let describe = |problem| self.hooks.describe(problem);
         problems.errors.into_iter().for_each(|error| tracing::warn!("{:?}", describe(error)));

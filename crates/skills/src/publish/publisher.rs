@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use duta_engine::Listing;
 use duta_net::EgressRule;
 
 use super::{
@@ -54,6 +55,12 @@ impl Publisher {
     /// Sets the version on the card, which has the same default as the name.
     pub fn version(mut self, version: impl Into<String>) -> Self {
         self.settings.card.version = Some(version.into());
+        self
+    }
+
+    /// Sets whether the card and the list of tools name every skill, or lead to a search for them.
+    pub fn listing(mut self, listing: Listing) -> Self {
+        self.settings.card.listing = Some(listing);
         self
     }
 

@@ -7,6 +7,7 @@ use duta_engine::Policy;
 use super::selector::Candidate;
 use super::{Selector, SelectorError};
 use crate::HttpRoute;
+use crate::directory::Absence;
 use crate::wording::list;
 
 /// What the operator is told about an agent.
@@ -76,6 +77,20 @@ impl PublishReport {
     /// The ids of the skills that are withheld because they are new.
     pub fn new_skills(&self) -> impl Iterator<Item = &str> {
         self.ids(|verdict| matches!(verdict, Verdict::New))
+    }
+
+    /// The ids that call nothing, and of which a caller may be told why.
+    pub(super) fn absent(&self) -> Vec<(String, Absence)> {
+        let absent = self.skills.iter().filter_map(|skill| {
+            let absence = match &skill.verdict {
+                Verdict::Write => Absence::Write,
+                Verdict::New => Absence::New,
+                Verdict::Published { id, .. } if *id != skill.id => Absence::Renamed(id.clone()),
+                _ => return None,
+            };
+            Some((skill.id.clone(), absence))
+        });
+        absent.collect()
     }
 
     /// How many skills are not published, for whatever reason.

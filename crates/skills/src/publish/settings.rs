@@ -1,6 +1,6 @@
 //! What the operator says of an agent and its skills. It holds for whatever the sources come to offer.
 
-use duta_engine::Profile;
+use duta_engine::{Listing, Profile};
 use duta_types::AgentProvider;
 use serde_json::Value;
 
@@ -33,6 +33,8 @@ pub struct CardSettings {
     pub documentation_url: Option<String>,
     /// Who runs the agent.
     pub provider: Option<AgentProvider>,
+    /// How its skills are listed.
+    pub listing: Option<Listing>,
 }
 
 impl CardSettings {
@@ -50,6 +52,7 @@ impl CardSettings {
         profile.documentation_url =
             self.documentation_url.clone().or(profile.documentation_url.take());
         profile.provider = self.provider.clone().or(profile.provider.take());
+        profile.listing = self.listing.unwrap_or(profile.listing);
     }
 }
 
@@ -91,6 +94,12 @@ impl SkillSettings {
     pub fn description(self, description: impl Into<String>) -> Self {
         let text = description.into();
         Transform::new("description", move |skill| Ok(skill.with_description(&text))).add_to(self)
+    }
+
+    /// Adds words or phrases that a search finds the skill by, to those of any other settings.
+    pub fn keywords(self, keywords: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let keywords = Vec::from_iter(keywords.into_iter().map(Into::<String>::into));
+        Transform::new("keywords", move |skill| Ok(skill.with_keywords(&keywords))).add_to(self)
     }
 
     /// Shows `input` in the skill's examples. See [`Skill::with_example`].

@@ -11,8 +11,8 @@ use super::Skills;
 use super::call::RouteError;
 use super::pending::PendingCall;
 use crate::definition::SkillHandler;
-use crate::files;
 use crate::schema::Schema;
+use crate::{built_in, files};
 
 pub(super) struct ChosenCall {
     pub(super) skill: usize,
@@ -47,10 +47,10 @@ impl Skills {
         let message = incoming.message();
         let earlier = pending.and_then(|pending| {
             let skill = self.index(&pending.skill).ok()?;
-            Some((skill, pending.input(&self.skills[skill])?, pending.sign_in))
+            Some((skill, pending.input(&self.directory.skills[skill])?, pending.sign_in))
         });
         let stated = stated_skill(incoming).map(|name| self.index(&name)).transpose()?;
-        let addressed = stated.or((self.skills.len() == 1).then_some(0));
+        let addressed = stated.or((self.directory.own().len() == 1).then_some(built_in::COUNT));
         let implied = stated.or(earlier.as_ref().map(|(skill, ..)| *skill)).or(addressed);
         let parts = users_parts(message);
 
@@ -77,7 +77,7 @@ impl Skills {
             (None, _) => plain().ok_or(RouteError::NoInput(skill))?,
         };
         let files = parts.into_iter().filter(|part| files::is_file(part)).cloned();
-        let is_message = matches!(self.skills[skill].handler, SkillHandler::Message(_));
+        let is_message = matches!(self.directory.skills[skill].handler, SkillHandler::Message(_));
         Ok(ChosenCall {
             skill,
             input,
@@ -93,7 +93,7 @@ impl Skills {
         input: ExactJson,
         message: &Message,
     ) -> Result<CallInput, RouteError> {
-        match (&self.skills[skill].handler, &input.value) {
+        match (&self.directory.skills[skill].handler, &input.value) {
             (SkillHandler::Fields(..), Value::Object(_)) => Ok(CallInput::Fields(input)),
             (SkillHandler::Fields(schema, _), Value::String(text)) => {
                 one_string(schema, text).ok_or(RouteError::NoInput(skill))
@@ -117,7 +117,7 @@ impl Skills {
 
     /// The input in a message that holds no call.
     fn plain(&self, skill: usize, parts: &[&Part], message: &Message) -> Option<CallInput> {
-        match &self.skills[skill].handler {
+        match &self.directory.skills[skill].handler {
             SkillHandler::Fields(schema, _) => {
                 let texts: Vec<_> = parts.iter().filter_map(|part| part.as_text()).collect();
                 match texts.is_empty() {
@@ -134,7 +134,7 @@ impl Skills {
     }
 
     pub(super) fn index(&self, id: &str) -> Result<usize, RouteError> {
-        self.by_id.get(id).copied().ok_or_else(|| RouteError::UnknownSkill(id.to_owned()))
+        self.directory.by_id.get(id).copied().ok_or_else(|| RouteError::UnknownSkill(id.to_owned()))
     }
 }
 

@@ -22,7 +22,7 @@ impl Skills {
         parts: &[&Part],
         implied: Option<usize>,
     ) -> Result<Option<FoundCall>, RouteError> {
-        if implied.is_none_or(|skill| self.skills[skill].schema().is_some()) {
+        if implied.is_none_or(|skill| self.directory.skills[skill].schema().is_some()) {
             check_values(&Vec::from_iter(parts.iter().copied().filter_map(written)))?;
         }
         let (mut found, mut unnamed) = (None::<FoundCall>, Vec::new());
@@ -69,7 +69,10 @@ impl Skills {
             (None, ..) => return Err(RouteError::TwoCalls),
         };
         match found {
-            Some(found) if !found.is_whole_part && !self.skills[skill].policy().is_read_only() => {
+            Some(found)
+                if !found.is_whole_part
+                    && !self.directory.skills[skill].policy().is_read_only() =>
+            {
                 Err(RouteError::Embedded(skill))
             }
             found => Ok(found),
@@ -87,7 +90,7 @@ impl Skills {
         implied: Option<usize>,
         is_alone: bool,
     ) -> Result<Vec<ParsedCall>, RouteError> {
-        let skill = implied.map(|skill| &self.skills[skill]);
+        let skill = implied.map(|skill| &self.directory.skills[skill]);
         let schema = match skill.map(SkillDefinition::schema) {
             // Whatever it is sent is its input, unless all of that is a call in JSON.
             Some(None) => {
@@ -118,7 +121,7 @@ impl Skills {
             part.as_text().map(scan::unfenced).or(part.as_data().map(|data| data.as_str()))?;
         let json = Some(text).filter(|text| text.starts_with('{') && text.contains("\"skill\""))?;
         let call = ParsedCall::from_json(ExactJson::parse(json).ok()?);
-        self.by_id.contains_key(call.skill.as_deref()?).then_some(call)
+        self.directory.by_id.contains_key(call.skill.as_deref()?).then_some(call)
     }
 
     fn calls_in_text(
@@ -127,19 +130,23 @@ impl Skills {
         implied: Option<&SkillDefinition>,
     ) -> Result<Vec<ParsedCall>, RouteError> {
         let bare = scan::unfenced(text);
+        let plain_input = implied.and_then(|skill| Some((skill, skill.schema()?.lone_string()?)));
+        // Where plain text is an input, it stays one even if it names a built-in skill.
+        let is_skill = |word: &str| {
+            let is_input = |(skill, _): (&SkillDefinition, _)| {
+                !self.directory.is_built_in(skill.id()) && self.directory.is_built_in(word)
+            };
+            self.directory.by_id.contains_key(word) && !plain_input.is_some_and(is_input)
+        };
         let calls = match implied.filter(|_| key_value::starts(bare)).map(|_| key_value::read(bare))
         {
             Some(Ok((input, ""))) => Ok(vec![ParsedCall::unnamed(input)]),
             Some(Err(why)) => {
                 Err(RouteError::Unreadable(implied.map(|skill| skill.id().to_owned()), why))
             }
-            _ => scan::calls(text, |word| self.by_id.contains_key(word)),
+            _ => scan::calls(text, is_skill),
         };
-        let Some((skill, field)) =
-            implied.and_then(|skill| Some((skill, skill.schema()?.lone_string()?)))
-        else {
-            return calls;
-        };
+        let Some((skill, field)) = plain_input else { return calls };
         // Plain text is an input here, so it is read as more only on a clear sign. Where a mistake
         // would have effects, the skill's own name is such a sign.
         let named =

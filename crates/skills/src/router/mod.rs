@@ -19,12 +19,14 @@ mod usage_hints;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use duta_engine::ext::*;
 use duta_engine::{
-    Agent, AnyAgent, Caller, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn,
+    Agent, AnyAgent, BuiltInSkills, Caller, Failure, Incoming, Listing, Outcome, Plan, Policy,
+    Profile, Released, Turn,
 };
+use duta_search::Searchable;
 use duta_types::mcp::TOOL_CALL;
 use duta_types::{Error, ErrorKind, ExactJson, Json, Part};
 use futures_util::future::BoxFuture;
@@ -39,11 +41,12 @@ pub use pages::{MAX_PAGES, PAGES, advertise_pages};
 
 use crate::call_context::{CallContext, PublishedSkill, SkillIndex};
 use crate::definition::{JobOwner, SkillDefinition, SkillHandler};
+use crate::directory::{Absence, Directory, refusal};
 use crate::question::OpenQuestion;
 use crate::schema::{InputErrors, Schema};
 use crate::source::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError};
 use crate::structured_input::schema_part;
-use crate::{Skill, files};
+use crate::{Skill, built_in, files};
 use answer::AcceptedAnswer;
 use choose::{CallInput, ChosenCall};
 use deferred::DeferredInput;
@@ -52,14 +55,13 @@ use pending::PendingCall;
 /// An [`Agent`] that routes each message to one of its skills, with no model.
 pub struct Skills {
     profile: Profile,
-    skills: Vec<SkillDefinition>,
-    /// How each of `skills` is called.
+    directory: Arc<Directory>,
+    /// How each skill of the directory is called.
     published: Vec<Arc<PublishedSkill>>,
     by_origin: Arc<SkillIndex>,
-    by_id: HashMap<Arc<str>, usize>,
     by_media_type: HashMap<String, usize>,
     /// Gets each message that calls none of the skills.
-    pub(crate) upstream: Option<AnyAgent>,
+    upstream: Option<AnyAgent>,
 }
 
 /// What a plan hands to its turn.
@@ -113,10 +115,20 @@ impl Skills {
         let published = Arc::new(PublishedSkill { id, presets });
         Arc::make_mut(&mut self.by_origin).extend(skill.origin.map(|it| (it, published.clone())));
         self.published.push(published);
-        self.by_id.insert(skill.id().into(), self.skills.len());
-        self.by_media_type.insert(skill.profile.media_type(), self.skills.len());
-        self.skills.push(skill);
+        self.by_media_type.insert(skill.profile.media_type(), self.directory.skills.len());
+        Arc::make_mut(&mut self.directory).add(skill);
         self
+    }
+
+    /// Sets whether the card and the list of tools name every skill, or lead to a search for them.
+    pub fn listing(mut self, listing: Listing) -> Self {
+        self.profile.listing = listing;
+        self
+    }
+
+    /// Sets the ids that call nothing, with what a caller who tries one is told.
+    pub(crate) fn set_absent(&mut self, absent: Vec<(String, Absence)>) {
+        Arc::make_mut(&mut self.directory).absent = absent;
     }
 
     /// Plans the turn for a skill that has been chosen, if its input is valid. `has_passed` says
@@ -127,7 +139,7 @@ impl Skills {
         mut choice: ChosenCall,
         has_passed: impl Fn(&SkillDefinition, &ExactJson) -> bool,
     ) -> Plan {
-        let skill = &self.skills[choice.skill];
+        let skill = &self.directory.skills[choice.skill];
         let policy = skill.policy().clone();
         let sign_in = incoming.caller().is_anonymous() && !policy.is_public();
         if let Some(Err(why)) =
@@ -158,6 +170,7 @@ impl Skills {
         if let CallInput::Fields(fields) = &mut choice.input {
             options.put_back(fields);
         }
+        let is_tool_call = || incoming.message().metadata.contains_key(TOOL_CALL);
         let plan = match errors {
             None if sign_in => {
                 Plan::run(policy).remembering(PendingCall::memo(skill, choice.input, true))
@@ -172,7 +185,14 @@ impl Skills {
                 }
             }
             None => Plan::run(policy).carrying(PlannedWork::Call(choice)),
-            Some(errors) if incoming.message().metadata.contains_key(TOOL_CALL) => {
+            // The reply to an invalid input shows the skill, which is only for those who may use it.
+            Some(_)
+                if (is_tool_call() || !choice.can_follow_up)
+                    && let Some(why) = refusal(skill, incoming.caller()) =>
+            {
+                return Plan::reply([format!("`{}` was not run: {why}.", skill.id())]);
+            }
+            Some(errors) if is_tool_call() => {
                 return Plan::reply([usage_hints::for_invalid_arguments(skill, &errors)]);
             }
             // A caller that sends text may never send the task's id back, so no task is left waiting for it.
@@ -199,7 +219,7 @@ impl Skills {
         footer: String,
         fields: Option<Vec<String>>,
     ) -> CallContext {
-        let skill = &self.skills[index];
+        let skill = &self.directory.skills[index];
         skill.redactor.iter().for_each(|redactor| turn.redact(Arc::clone(redactor)));
         CallContext {
             turn,
@@ -210,11 +230,12 @@ impl Skills {
             pages: 1,
             published: Arc::clone(&self.by_origin),
             deferred: None,
+            directory: Arc::clone(&self.directory),
         }
     }
 
     fn by_id(&self, id: &str) -> Option<&SkillDefinition> {
-        self.by_id.get(id).map(|index| &self.skills[*index])
+        self.directory.get(id)
     }
 }
 
@@ -273,23 +294,27 @@ fn plan_with_input(skill: &SkillDefinition, input: &CallInput) -> Result<Plan, E
 /// Starts from a profile, to set more of the card than a name and a description.
 impl From<Profile> for Skills {
     fn from(profile: Profile) -> Self {
-        Self {
+        let empty = Self {
             profile,
-            skills: Vec::new(),
+            directory: Arc::default(),
             published: Vec::new(),
             by_origin: Arc::default(),
-            by_id: HashMap::new(),
             by_media_type: HashMap::new(),
             upstream: None,
-        }
+        };
+        built_in::skills().iter().cloned().map(SkillDefinition::into_skill).fold(empty, Self::skill)
     }
 }
 
 impl Agent for Skills {
     fn profile(&self) -> Profile {
         let mut profile = self.profile.clone();
-        profile.skills = self.skills.iter().map(|skill| skill.profile.clone()).collect();
-        usage_hints::advertise(&mut profile, &self.skills, self.upstream.is_some());
+        profile.skills = self.directory.own().iter().map(|skill| skill.profile.clone()).collect();
+        let built_in = self.directory.built_in().map(|skill| skill.profile.clone());
+        profile.attach(BuiltInSkills(built_in.collect()));
+        // A profile may outlive its agent, and must not keep that agent's sources running.
+        profile.attach::<Weak<dyn Searchable>>(Arc::downgrade(&self.directory) as _);
+        usage_hints::advertise(&mut profile, &self.directory, self.upstream.is_some());
         if let Some(agent) = &self.upstream {
             upstream::add_to_card(&mut profile, agent.profile());
         }
@@ -310,7 +335,8 @@ impl Agent for Skills {
         match self.choose(incoming, pending.as_ref()) {
             Ok(choice) => self.check(incoming, choice, |_, _| false),
             Err(error) => {
-                let hint = Part::text(usage_hints::for_route_error(&self.skills, &error, incoming));
+                let hint =
+                    Part::text(usage_hints::for_route_error(&self.directory, &error, incoming));
                 let asked = pending
                     .filter(|pending| !pending.sign_in)
                     .and_then(|pending| self.by_id(&pending.skill)?.schema().map(schema_part));
@@ -326,7 +352,7 @@ impl Agent for Skills {
             Some(PlannedWork::Answer(accepted)) => return accepted.run(self, turn).await,
             None => return self.upstream.as_ref().ok_or_else(unplanned)?.run(turn).await,
         };
-        let skill = &self.skills[index];
+        let skill = &self.directory.skills[index];
         let link = skill.continue_url.as_ref().map(|link| match &input {
             CallInput::Fields(fields) => link.fill(fields),
             CallInput::Parts(parts) => {
@@ -381,7 +407,8 @@ impl Source for Skills {
     }
 
     fn load<'a>(&'a self, _: &'a LoadContext) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
-        let skills = self.skills.iter().cloned().map(SkillDefinition::into_skill).collect();
+        let skills =
+            self.directory.own().iter().cloned().map(SkillDefinition::into_skill).collect();
         let catalog =
             SkillCatalog { allows_writes: true, ..SkillCatalog::new(self.profile.clone(), skills) };
         Box::pin(async { Ok(catalog.into()) })
@@ -390,6 +417,6 @@ impl Source for Skills {
 
 impl fmt::Debug for Skills {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Skills").field("skills", &self.skills).finish_non_exhaustive()
+        f.debug_struct("Skills").field("skills", &self.directory.own()).finish_non_exhaustive()
     }
 }

@@ -64,6 +64,13 @@ pub(super) fn unfenced(text: &str) -> &str {
     }
 }
 
+/// The first word of `text`, if it is all of the text or `key=value` follows it.
+pub(super) fn leading_name(text: &str) -> Option<&str> {
+    let text = unfenced(text);
+    let (name, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (rest.is_empty() || key_value::starts(rest.trim_start())).then_some(name)
+}
+
 type Attempt<'a> = Result<Option<(ParsedCall, &'a str)>, RouteError>;
 
 fn opens_envelope(text: &str) -> bool {

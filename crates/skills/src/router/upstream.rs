@@ -4,15 +4,33 @@
 //! and a task that waits in one of the skills has a memo. A task with neither has started nothing, so
 //! its message decides.
 
+use std::sync::Arc;
+
 use duta_engine::ext::*;
-use duta_engine::{AnyAgent, Incoming, Profile};
+use duta_engine::{AnyAgent, Incoming, Listing, Profile};
 use duta_types::Part;
 
 use super::choose::{stated_skill, users_parts};
 use super::{Skills, scan};
-use crate::key_value;
+use crate::built_in;
 
 impl Skills {
+    /// Gives `upstream` each message that calls none of the skills. That includes the calls of a
+    /// built-in skill, if the upstream has one with that id or the agent has no skill of its own.
+    pub(crate) fn set_upstream(&mut self, upstream: AnyAgent) {
+        let (theirs, directory) = (upstream.profile().skills, Arc::make_mut(&mut self.directory));
+        for skill in built_in::skills() {
+            let is_theirs = theirs.iter().any(|it| it.card.id == skill.id());
+            if directory.is_built_in(skill.id()) && (is_theirs || directory.own().is_empty()) {
+                directory.by_id.remove(skill.id());
+                self.by_media_type.remove(&skill.profile.media_type());
+            }
+        }
+        // A search does not know the upstream's skills, so only a full listing shows them.
+        self.profile.listing = Listing::Full;
+        self.upstream = Some(upstream);
+    }
+
     /// The upstream, if there is one and the message is for it.
     pub(super) fn upstream_for(&self, incoming: &Incoming<'_>) -> Option<&AnyAgent> {
         let is_own = || incoming.memo().is_some() || self.is_called_by(incoming);
@@ -28,10 +46,8 @@ impl Skills {
 
     /// A call in the middle of a text does not count, because the upstream may well read prose.
     fn is_call(&self, part: &Part) -> bool {
-        let text = scan::unfenced(part.as_text().unwrap_or_default());
-        let (id, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        let has_only_fields = rest.is_empty() || key_value::starts(rest.trim_start());
-        (has_only_fields && self.by_id(id).is_some())
+        let name = part.as_text().and_then(scan::leading_name);
+        name.is_some_and(|id| self.by_id(id).is_some() && !self.directory.is_built_in(id))
             || self.typed_skill(part).is_some()
             || self.envelope(part).is_some()
     }

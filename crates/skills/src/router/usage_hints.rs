@@ -1,34 +1,60 @@
 //! The hints that a caller gets when the router will not guess. One failed call should teach the
 //! caller enough to get the next one right.
 
+use std::sync::Arc;
+
 use duta_engine::ext::*;
-use duta_engine::{Incoming, Profile};
+use duta_engine::{Incoming, Listing, Profile};
 use duta_types::{AgentExtension, Part, clip};
 use serde_json::{Value, json};
 
 use super::call::RouteError;
+use super::choose::users_parts;
+use super::{FIELDS, PAGES, scan};
+use crate::built_in::{DESCRIBE, SEARCH};
 use crate::definition::SkillDefinition;
+use crate::directory::{Directory, brief_fields, example, refusal, usage};
 use crate::schema::InputErrors;
 use crate::structured_input::{STRUCTURED_INPUT, errors_part, schema_part};
-use crate::wording::{list, summary};
+use crate::wording::list;
 
-const SUGGESTED: usize = 3;
+/// How many skills the description names.
 const LISTED: usize = 20;
+/// With more skills than this, [`Listing::Auto`] is compact.
+const MAX_FULL_LISTING: usize = 128;
 
 /// Adds to the card how to call. A calling model often sees its description and nothing else.
-pub(super) fn advertise(profile: &mut Profile, skills: &[SkillDefinition], has_upstream: bool) {
+pub(super) fn advertise(profile: &mut Profile, directory: &Directory, has_upstream: bool) {
+    let skills = directory.own();
     if skills.iter().any(|skill| skill.schema().is_some()) {
         let mut extension = AgentExtension::new(STRUCTURED_INPUT);
         extension.params.insert("jsonschema_draft".to_owned(), json!("2020-12").into());
         profile.extensions.push(extension);
     }
-    let Some(shown) = skills.iter().min_by_key(|skill| example_rank(skill, true)) else { return };
-    let usage = match skills {
-        [lone] if lone.schema().is_none() && !has_upstream => {
+    // An example may be sent back as it is, so one that is harmless and open to all comes first.
+    let risk = |it: &&SkillDefinition| (!it.policy().is_read_only(), !it.policy().is_public());
+    let Some(shown) = skills.iter().min_by_key(risk) else { return };
+    let is_compact = match profile.listing {
+        Listing::Auto => skills.len() > MAX_FULL_LISTING,
+        listing => listing == Listing::Compact,
+    };
+    let search = directory.get(SEARCH).filter(|_| directory.is_built_in(SEARCH)).map(example);
+    let usage = match (skills, search) {
+        (_, Some(search)) if is_compact => format!(
+            "To find the skill for a job, first send text like this: {search}\nThe reply gives the \
+             nearest skills, with their fields and a call to send in the same form. `{DESCRIBE}` \
+             gives the whole of one `skill`. Results can be large, so add to an input \
+             \"{FIELDS}\": [\"a\", \"b.c\"] to get only those fields. \"{PAGES}\": N gathers N pages of a list."
+        ),
+        ([lone], _) if lone.schema().is_none() && !has_upstream => {
             "Send it any text or data.".to_owned()
         }
         _ => {
-            format!("Skills: {}. To call one, send text like this: {}", ids(skills), example(shown))
+            let ids = list(skills.iter().map(SkillDefinition::id), LISTED);
+            let search = search.filter(|_| skills.len() > LISTED);
+            let search =
+                search.map(|call| format!(" To find one, send {call}.")).unwrap_or_default();
+            format!("Skills: {ids}.{search} To call one, send text like this: {}", example(shown))
         }
     };
     profile.set_purpose(profile.description.clone());
@@ -38,14 +64,25 @@ pub(super) fn advertise(profile: &mut Profile, skills: &[SkillDefinition], has_u
 
 /// The reply to a message that holds no call that can be run.
 pub(super) fn for_route_error(
-    skills: &[SkillDefinition],
+    directory: &Arc<Directory>,
     error: &RouteError,
     incoming: &Incoming<'_>,
 ) -> String {
-    if skills.is_empty() {
+    if directory.own().is_empty() {
         return "This agent has no skills at present. Nothing was run. Try again later.".to_owned();
     }
-    let by_id = |id: &Option<String>| skills.iter().find(|skill| Some(skill.id()) == id.as_deref());
+    let (skills, caller) = (&directory.skills, incoming.caller());
+    let texts = users_parts(incoming.message()).into_iter().filter_map(Part::as_text);
+    let text = Vec::from_iter(texts).join("\n");
+    let tried = match error {
+        RouteError::UnknownSkill(name) | RouteError::Unreadable(Some(name), _) => Some(&**name),
+        RouteError::NoCall | RouteError::NoInput(_) => scan::leading_name(&text),
+        _ => None,
+    };
+    let unknown = tried.filter(|name| directory.get(name).is_none());
+    if let Some(explanation) = unknown.and_then(|name| directory.explain(name, caller)) {
+        return explanation;
+    }
     let (problem, skill) = match error {
         RouteError::NoCall => (
             "The message names no skill, and this agent has no model to guess with.".to_owned(),
@@ -58,9 +95,10 @@ pub(super) fn for_route_error(
         RouteError::UnknownSkill(name) => {
             (format!("There is no skill `{}`.", clip(name, 60)), None)
         }
-        RouteError::Unreadable(name, why) => {
-            (format!("The call cannot be read: {why}."), by_id(name))
-        }
+        RouteError::Unreadable(name, why) => (
+            format!("The call cannot be read: {why}."),
+            name.as_ref().and_then(|it| directory.get(it)),
+        ),
         RouteError::TwoCalls => {
             ("The message holds more than one call. Send one at a time.".to_owned(), None)
         }
@@ -74,21 +112,19 @@ pub(super) fn for_route_error(
             (format!("`{id}` has effects, {rule}."), Some(skill))
         }
     };
-    if let Some(skill) = skill {
-        return format!("{problem} Nothing was run.\n\n{}", usage(skill));
-    }
-    let query = match error {
-        RouteError::UnknownSkill(name) => clip(name, 100),
-        _ => clip(&incoming.message().text(), 1000),
+    let advice = match (skill, error) {
+        (Some(skill), _) => match refusal(skill, caller) {
+            Some(why) => format!(" You may not use `{}`: {why}.", skill.id()),
+            None => format!("\n\n{}", usage(skill)),
+        },
+        (None, RouteError::UnknownSkill(name)) => format!(" {}", directory.suggest(name, caller)),
+        (None, _) => {
+            // A caller may well write `duta_search open issues`, whose first word is no part of the query.
+            let query = [SEARCH, DESCRIBE].into_iter().fold(text.trim(), str::trim_start_matches);
+            format!(" {}", directory.suggest(query, caller))
+        }
     };
-    let nearest = nearest(skills, &query, incoming.caller().is_anonymous());
-    let usages: Vec<_> = nearest.into_iter().map(usage).collect();
-    let all = if skills.len() > SUGGESTED {
-        format!("\n\nAll skills: {}.", ids(skills))
-    } else {
-        String::new()
-    };
-    format!("{problem} Nothing was run. The nearest skills:\n\n{}{all}", usages.join("\n\n"))
+    format!("{problem} Nothing was run.{advice}")
 }
 
 /// The reply to a call in text whose input is invalid.
@@ -102,7 +138,7 @@ pub(super) fn for_invalid_arguments(skill: &SkillDefinition, errors: &InputError
     format!(
         "`{}` was not run: {errors}.\n\n{}Call it with arguments like these:\n{}",
         skill.id(),
-        fields(skill),
+        brief_fields(skill),
         call["input"],
     )
 }
@@ -117,62 +153,4 @@ pub(super) fn ask_for_fields(skill: &SkillDefinition, errors: &InputErrors) -> V
     );
     let schema = skill.schema().map(schema_part);
     [Part::text(text)].into_iter().chain(schema).chain([errors_part(errors)]).collect()
-}
-
-fn fields(skill: &SkillDefinition) -> String {
-    let fields = skill.schema().map(|schema| schema.describe()).filter(|fields| !fields.is_empty());
-    fields.map(|fields| format!("Fields: {fields}.\n")).unwrap_or_default()
-}
-
-fn usage(skill: &SkillDefinition) -> String {
-    format!(
-        "`{}`: {}\n{}Send a message like this one:\n{}",
-        skill.id(),
-        summary(&skill.profile.card.description, 200),
-        fields(skill),
-        example(skill),
-    )
-}
-
-fn example(skill: &SkillDefinition) -> &str {
-    skill.profile.card.examples.first().map_or("", String::as_str)
-}
-
-fn ids(skills: &[SkillDefinition]) -> String {
-    list(skills.iter().map(SkillDefinition::id), LISTED)
-}
-
-/// The skills whose ids are nearest to a word of `query`, or whose descriptions share most with it.
-fn nearest<'a>(
-    skills: &'a [SkillDefinition],
-    query: &str,
-    anonymous: bool,
-) -> Vec<&'a SkillDefinition> {
-    let query = query.to_lowercase();
-    let words =
-        query.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.len() > 2);
-    let words: Vec<_> = words.take(24).collect();
-    let score = |skill: &SkillDefinition| {
-        let card = &skill.profile.card;
-        let (id, about) =
-            (card.id.to_lowercase(), format!("{} {}", card.name, card.description).to_lowercase());
-        let points = words.iter().map(|word| match word.len() > 3 {
-            _ if *word == id => 10,
-            _ if word.len().abs_diff(id.len()) <= 2 && strsim::jaro(word, &id) > 0.85 => 6,
-            true if id.contains(word) || word.contains(&id) => 3,
-            long => usize::from(long && about.contains(word)),
-        });
-        points.sum::<usize>()
-    };
-    let mut ranked: Vec<_> = skills.iter().collect();
-    ranked.sort_by_cached_key(|skill| {
-        (std::cmp::Reverse(score(skill)), example_rank(skill, anonymous))
-    });
-    ranked.truncate(SUGGESTED);
-    ranked
-}
-
-/// An example may be sent back as it is, so one that is harmless and open to the caller comes first.
-fn example_rank(skill: &SkillDefinition, anonymous: bool) -> (bool, bool) {
-    (!skill.policy().is_read_only(), anonymous && !skill.policy().is_public())
 }

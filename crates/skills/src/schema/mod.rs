@@ -2,7 +2,9 @@
 
 mod coerce;
 mod errors;
+pub(crate) mod field_list;
 mod nulls;
+mod pattern;
 mod sample;
 #[cfg(test)]
 mod tests;
@@ -19,7 +21,6 @@ use serde_json::{Map, Value};
 pub(crate) use errors::InputErrors;
 pub(crate) use sample::sample;
 
-use crate::wording::list;
 use view::SchemaView;
 
 /// For an input with more values than this, only the first error is reported.
@@ -104,18 +105,6 @@ impl Schema {
         let types = self.view().field(name).types();
         (types.contains(&"string") && types.iter().all(|kind| matches!(*kind, "string" | "null")))
             .then_some(name)
-    }
-
-    /// The fields on one line, the required ones first: `weight_kg (number, required), mode ("sea" or "air")`.
-    pub(crate) fn describe(&self) -> String {
-        let (view, mut names) = (self.view(), self.field_names().collect::<Vec<_>>());
-        let required = view.required();
-        names.sort_by_key(|name| !required.contains(name));
-        let fields = names.iter().map(|name| {
-            let need = if required.contains(name) { ", required" } else { "" };
-            format!("{name} ({}{need})", view.field(name).describe())
-        });
-        list(fields, required.len().clamp(12, 30))
     }
 
     fn view(&self) -> SchemaView<'_> {

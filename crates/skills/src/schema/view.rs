@@ -1,5 +1,7 @@
 //! All that a schema says about one place in an input, through its references and compositions.
 
+use std::collections::HashSet;
+
 use duta_trust::DeclaredFields;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -10,6 +12,7 @@ const MAX_PARTS: usize = 64;
 /// How many schemas are asked whether one field may be null. References can go round in circles.
 const MAX_STEPS: usize = 512;
 
+#[derive(Clone)]
 pub(super) struct SchemaView<'a> {
     root: &'a Value,
     parts: Vec<&'a Value>,
@@ -130,14 +133,61 @@ impl<'a> SchemaView<'a> {
         types
     }
 
-    /// A few words on what goes here.
-    pub(super) fn describe(&self) -> String {
-        let choices: Vec<_> = self.choices().take(9).map(Value::to_string).collect();
-        match self.types() {
-            _ if (1..9).contains(&choices.len()) => choices.join(" or "),
-            types if types.is_empty() => "any value".to_owned(),
-            types => types.join(" or "),
+    /// The types of which any value is taken, and not just listed ones.
+    pub(super) fn open_types(&self) -> Vec<&'a str> {
+        let is_open = |kind: &&str| {
+            let is_of_kind = |part: &&&Value| {
+                part["type"] == **kind
+                    || part["type"].as_array().is_some_and(|all| all.iter().any(|it| it == kind))
+            };
+            let is_listed = |part: &&Value| part.get("enum").or(part.get("const")).is_some();
+            let has_alternatives = self.all("anyOf").chain(self.all("oneOf")).next().is_some();
+            let has_choices = self
+                .choices()
+                .any(|it| type_of(it) == *kind || it.is_number() && *kind == "number");
+            !has_choices
+                || (has_alternatives
+                    && self.parts.iter().skip(1).filter(is_of_kind).any(|it| !is_listed(it)))
+        };
+        self.types().into_iter().filter(is_open).collect()
+    }
+
+    /// The format of a string here. Each way to say that it is base64 gives that word.
+    pub(super) fn format(&self) -> Option<&'a str> {
+        match self.keyword("contentEncoding").or(self.keyword("format"))?.as_str()? {
+            "byte" | "bytes" => Some("base64"),
+            format => Some(format),
         }
+    }
+
+    /// The names of the fields that are described or required, each once.
+    pub(super) fn field_names(&self) -> Vec<&'a str> {
+        let mut seen = HashSet::new();
+        let described = self.all("properties").filter_map(Value::as_object).flatten();
+        let names = described.map(|(name, _)| name.as_str()).chain(self.required());
+        names.filter(|name| seen.insert(*name)).collect()
+    }
+
+    /// The fields that are required, whichever alternative is taken.
+    pub(super) fn always_required(&self) -> Vec<&'a str> {
+        let mut required = self.required();
+        let choices = self.all("anyOf").chain(self.all("oneOf")).filter_map(Value::as_array);
+        for alternatives in choices {
+            let views = alternatives.iter().map(|schema| self.of([schema]));
+            // An alternative such as null is no object, and so has no say.
+            let is_object =
+                |view: &Self| view.types().is_empty() || view.types().contains(&"object");
+            let lists = Vec::from_iter(views.filter(is_object).map(|view| view.required()));
+            for name in
+                lists.iter().flatten().filter(|name| !lists.iter().all(|it| it.contains(name)))
+            {
+                // It stays if the object also requires it outside of the alternatives.
+                if let Some(at) = required.iter().position(|it| it == name) {
+                    required.remove(at);
+                }
+            }
+        }
+        required
     }
 
     fn all(&self, keyword: &'static str) -> impl Iterator<Item = &'a Value> {
@@ -147,8 +197,7 @@ impl<'a> SchemaView<'a> {
 
 impl DeclaredFields for SchemaView<'_> {
     fn names(&self) -> Vec<&str> {
-        let described = self.all("properties").filter_map(Value::as_object).flatten();
-        described.map(|(name, _)| name.as_str()).chain(self.required()).collect()
+        self.field_names()
     }
 
     fn field(&self, name: &str) -> Self {

@@ -80,6 +80,7 @@ fn skills(mut api: SharedApi) -> Vec<Skill> {
         let (_, address) =
             server.get_or_insert_with(|| (url.clone(), InternalAddress::of(url).map(Arc::new)));
         skill.filter.address.clone_from(address);
+        skill.is_deprecated = operation.is_deprecated;
         skill.origin = Some(SkillOrigin::of(operation));
         skill.result_fields.clone_from(&operation.result_fields);
         let renamed = operation.renamed_parameters();

@@ -7,6 +7,8 @@ import { code, parts } from "../parts.js";
 import { badge, facts, heading, taskAddress, taskBadge } from "../widgets.js";
 import { follow, outputs } from "./task.js";
 
+const FEW_SKILLS = 8;
+
 export function agents({ signal }) {
   // Read once, since nothing may change under someone who is filling in a form.
   const list = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
@@ -24,10 +26,18 @@ export function agents({ signal }) {
 
 const trouble = (words) => h("p", { class: "notice bad text", role: "alert" }, words);
 
-function agent({ name, card, document, skills, withheldAsNew }, signal) {
+function agent({ name, card, document, skills, isSearchable, withheldAsNew }, signal) {
   const interfaces = card.supportedInterfaces ?? [];
   const distinct = (field) => [...new Set(interfaces.map((one) => one[field]))].join(", ");
-  const known = new Map(skills.map((one) => [one.id, one]));
+  // An agent with no skills has a stand-in on its card.
+  const shown = skills.length > 0 ? skills : (card.skills ?? []);
+  const rows = new Map(shown.map((one) => [one.id, skill(name, one, signal)]));
+  const last = h(
+    "details",
+    {},
+    h("summary", {}, h("span", { class: "muted" }, "The card as JSON")),
+    h("div", {}, code(document)),
+  );
   return h(
     "section",
     { class: "card flush agent" },
@@ -42,15 +52,31 @@ function agent({ name, card, document, skills, withheldAsNew }, signal) {
         ["A2A", distinct("protocolVersion")],
       ]),
       withheldAsNew.length > 0 && newSkills(name, withheldAsNew),
+      isSearchable && rows.size > FEW_SKILLS && search(name, rows, last),
     ),
-    (card.skills ?? []).map((entry) => skill(name, { ...entry, ...known.get(entry.id) }, signal)),
-    h(
-      "details",
-      {},
-      h("summary", {}, h("span", { class: "muted" }, "The card as JSON")),
-      h("div", {}, code(document)),
-    ),
+    [...rows.values()],
+    last,
   );
+}
+
+/** A box that puts the `rows` which fit its words before `last`, as `duta_search` ranks them. */
+function search(agent, rows, last) {
+  const status = h("p", { class: "muted", role: "status" });
+  const oninput = async ({ target }) => {
+    const query = target.value.trim();
+    try {
+      const ids = query ? await get(path`api/agents/${agent}/search`, { query }) : [...rows.keys()];
+      // The answer to an earlier query may come after that to a later one.
+      if (query !== target.value.trim()) return;
+      rows.forEach((row) => row.remove());
+      ids.filter((id) => rows.has(id)).forEach((id) => last.before(rows.get(id)));
+      status.textContent = ids.length > 0 ? "" : "No skill matches.";
+    } catch (error) {
+      status.textContent = error.message;
+    }
+  };
+  const label = `Search the ${rows.size} skills`;
+  return [h("input", { type: "search", placeholder: label, "aria-label": label, oninput }), status];
 }
 
 function newSkills(agent, ids) {

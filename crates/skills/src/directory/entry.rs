@@ -1,0 +1,106 @@
+//! One skill as a caller reads it: on a line, with enough to call it, or whole.
+
+use duta_engine::ext::*;
+use duta_types::clip;
+use serde_json::Value;
+
+use super::documents::{Outline, title};
+use crate::FIELDS;
+use crate::definition::SkillDefinition;
+use crate::schema::field_list;
+use crate::wording::{list, list_within, plain_text};
+
+const TITLE_CHARS: usize = 70;
+const ABOUT_CHARS: usize = 200;
+/// The room for the fields of a skill in a reply that has other things to say.
+const BRIEF_FIELDS_BYTES: usize = 1100;
+const BRIEF_RESULT_BYTES: usize = 300;
+const WHOLE_FIELDS_BYTES: usize = 12 << 10;
+const WHOLE_RESULT_BYTES: usize = 2 << 10;
+
+/// The skill on one line. With its required fields, that is often enough to call it.
+pub(super) fn line(skill: &SkillDefinition, with_required: bool) -> String {
+    let required = with_required.then(|| Outline::of(skill).required).filter(|it| !it.is_empty());
+    let required = required.map(|names| format!("({})", list(names.iter(), 6))).unwrap_or_default();
+    let title = clip(title(skill).trim_end_matches('.'), TITLE_CHARS);
+    let colon = if title.is_empty() { "" } else { ": " };
+    format!("{}{required}{colon}{title}{}", skill.id(), marks(skill))
+}
+
+/// What the skill does, its fields, and a call to send.
+pub(crate) fn usage(skill: &SkillDefinition) -> String {
+    format!("{}{}{}", heading(skill, ABOUT_CHARS), brief_fields(skill), how_to_call(skill))
+}
+
+/// Like [`usage`], with the outer fields of the result if the skill is a read.
+pub(super) fn usage_with_result(skill: &SkillDefinition) -> String {
+    let mut paths = if skill.policy().is_read_only() { skill.result_paths() } else { Vec::new() };
+    paths.retain(|path| !path.contains('.'));
+    // Links are the fields that are least often wanted, so they are the first to be cut.
+    paths.sort_by_key(|path| path.to_lowercase().ends_with("url"));
+    let (heading, result) = (heading(skill, ABOUT_CHARS), result(&paths, BRIEF_RESULT_BYTES));
+    format!("{heading}{}{result}{}", brief_fields(skill), how_to_call(skill))
+}
+
+/// All that is known of the skill's input and result.
+pub(crate) fn whole(skill: &SkillDefinition) -> String {
+    let policy = skill.policy();
+    let notes = [
+        policy.may_need_approval().then(|| "A call may wait for an operator's approval.\n".into()),
+        policy.stated_cost().map(|cost| format!("A call counts {cost} against a budget.\n")),
+    ];
+    format!(
+        "{}{}{}{}{}",
+        heading(skill, usize::MAX),
+        String::from_iter(notes.into_iter().flatten()),
+        fields(skill, |schema| field_list::whole(schema, WHOLE_FIELDS_BYTES)),
+        result(&skill.result_paths(), WHOLE_RESULT_BYTES),
+        how_to_call(skill),
+    )
+}
+
+/// The fields that matter most, a line each.
+pub(crate) fn brief_fields(skill: &SkillDefinition) -> String {
+    fields(skill, |schema| field_list::brief(schema, BRIEF_FIELDS_BYTES))
+}
+
+/// A call of the skill, as JSON text.
+pub(crate) fn example(skill: &SkillDefinition) -> &str {
+    skill.profile.card.examples.first().map_or("", String::as_str)
+}
+
+fn heading(skill: &SkillDefinition, chars: usize) -> String {
+    let (title, description) = (title(skill), plain_text(&skill.profile.card.description));
+    let about = match description.starts_with(&title) {
+        true => description,
+        false => format!("{}. {description}", title.trim_end_matches('.')),
+    };
+    format!("`{}`: {}{}\n", skill.id(), clip(about.trim(), chars), marks(skill))
+}
+
+fn marks(skill: &SkillDefinition) -> &'static str {
+    match (skill.policy().is_read_only(), skill.is_deprecated) {
+        (true, false) => "",
+        (true, true) => " [deprecated]",
+        (false, false) => " [write]",
+        (false, true) => " [write, deprecated]",
+    }
+}
+
+/// It reads the profile's schema, since that one is redacted and has Duta's own inputs.
+fn fields(skill: &SkillDefinition, write: impl Fn(&Value) -> String) -> String {
+    let schema = skill.profile.input_schema.as_ref().and_then(|schema| schema.to().ok());
+    let lines = schema.map(|schema| write(&schema)).filter(|lines| !lines.is_empty());
+    lines.map(|lines| format!("Fields:\n{lines}")).unwrap_or_default()
+}
+
+fn result(paths: &[String], bytes: usize) -> String {
+    match paths {
+        [] => String::new(),
+        _ => format!("Result fields, for `{FIELDS}`: {}\n", list_within(paths.iter(), bytes)),
+    }
+}
+
+fn how_to_call(skill: &SkillDefinition) -> String {
+    format!("Send a message like this one:\n{}", example(skill))
+}
