@@ -51,6 +51,9 @@ async fn listings_are_sized_by_what_the_caller_may_use() {
         names[0] == "duta_search"
             && names.ends_with(&["duta_read", "duta_write", "duta_task"].map(String::from))
     );
+    // A host that found structured content would show its model that, and not the fields.
+    let found = Mcp::new(&member).call("duta_search", json!({ "query": "look" })).await;
+    assert!(found.get("structuredContent").is_none() && text(&found).contains("`look`"), "{found}");
     let about = Mcp::new(&member).result("server/discover", json!({})).await;
     assert!(about["instructions"].as_str().unwrap().contains("duta_search"));
 }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::connect::LinkElicitation;
-use super::content::ToolResult;
+use super::content::{DataUse, ToolResult};
 use super::follow::{TaskResponder, ToolCallFollower};
 use super::question::{FormResponse, TaskQuestion};
 use super::request::McpParams;
@@ -60,10 +60,13 @@ impl McpCall<'_> {
                         "there is no tool `{name:.100}`; see `tools/list`"
                     ))
                 })?;
-                self.client.results.promises_data = tool.promises_data(self.client.version);
                 (tool, arguments)
             }
         };
+        // `duta_read` and `duta_write` have no output schema, whatever the skill has.
+        let data = Some(tool.data_use(self.client.version));
+        self.client.results.data =
+            data.filter(|data| through.is_none() || *data != DataUse::Always).unwrap_or_default();
         self.check_access(tool)
             .map_err(|it| it.with_refused_skill(tool.skill().map(Into::into)))?;
         if let Some(Err(error)) = through.map(|through| through.check(tool)) {

@@ -12,7 +12,7 @@ use rmcp::model::Implementation;
 
 use super::skill_tools::SkillTool;
 use super::task_tool;
-use super::tool::PublishedTool;
+use super::tool::{PublishedTool, Role};
 use super::version::McpVersion;
 use crate::listing;
 
@@ -43,8 +43,9 @@ impl Catalog {
             None => profile.skills.is_empty().then_some((&purpose, Policy::effects())),
         };
         let whole = whole.map(|(about, policy)| SkillProfile::whole(&profile.name, about, policy));
-        let mut tools = Vec::from_iter(profile.skills.into_iter().map(PublishedTool::of_skill));
-        tools.extend(whole.map(PublishedTool::of_agent));
+        let tool = |role| move |skill| PublishedTool::new(skill, role);
+        let mut tools = Vec::from_iter(profile.skills.into_iter().map(tool(Role::Skill)));
+        tools.extend(whole.map(tool(Role::Agent)));
         let mut by_name = HashMap::new();
         let mut is_new = |tool: &PublishedTool| {
             let index = by_name.len();
@@ -52,7 +53,7 @@ impl Catalog {
         };
         tools.retain(&mut is_new);
         let own_count = tools.len();
-        tools.extend(built_ins.into_iter().map(PublishedTool::of_skill).filter(is_new));
+        tools.extend(built_ins.into_iter().map(tool(Role::BuiltIn)).filter(is_new));
         for (index, tool) in tools.iter().enumerate() {
             if let Some(id) = tool.skill().filter(|id| *id != tool.name) {
                 by_name.entry(id.to_owned()).or_insert(index);

@@ -20,8 +20,18 @@ pub(super) struct ResultForm {
     pub(super) version: McpVersion,
     /// Whether the client has asked for all of the data and files, as a program does.
     pub(super) is_whole: bool,
-    /// Whether the called tool has an output schema.
-    pub(super) promises_data: bool,
+    pub(super) data: DataUse,
+}
+
+/// When the called tool's data goes beside its text, as structured content.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum DataUse {
+    #[default]
+    WhenSmall,
+    /// The tool has an output schema, so clients refuse a result that has no structured content.
+    Always,
+    /// The text says more than the data, and several hosts would show their model only the data.
+    Never,
 }
 
 /// A tool's result. Unlike `rmcp`'s type, it keeps the numbers of a structured result as they were
@@ -123,11 +133,16 @@ impl ToolResult {
                 None => file::block(&run[0], form),
             });
         }
+        if form.data == DataUse::Never && !form.is_whole && !result.content.is_empty() {
+            return result;
+        }
         let data: Vec<_> = parts().filter_map(Part::as_data).collect();
         if let [lone] = data[..]
             && may_structure
             && (lone.is_object() || form.version.is_stateless())
-            && (form.is_whole || form.promises_data || lone.as_str().len() <= SMALL_DATA_BYTES)
+            && (form.is_whole
+                || form.data == DataUse::Always
+                || lone.as_str().len() <= SMALL_DATA_BYTES)
         {
             result.structured_content = Some(lone.clone());
             if parts().filter_map(Part::as_text).any(|text| !text.trim().is_empty()) {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::content::ResultForm;
+use super::content::{DataUse, ResultForm};
 use super::response::McpErrorReply;
 use super::version::{LAST_WITH_HANDSHAKE, McpVersion, OLDEST, STATELESS, VERSIONS};
 use crate::headers::header;
@@ -190,7 +190,7 @@ impl ClientFeatures {
             results: ResultForm {
                 version,
                 is_whole: wants_whole_result(head, meta),
-                promises_data: false,
+                data: DataUse::default(),
             },
         };
         if !version.is_stateless() {

@@ -73,9 +73,8 @@ impl McpCall<'_> {
             detail.summary.status = TaskStatus::Cancelled;
         } else if state.is_terminal() || state == TaskState::InputRequired {
             let tool = skill_of(task).and_then(|skill| self.catalog.tool(&skill));
-            let promises_data = tool.is_some_and(|tool| tool.promises_data(self.client.version));
-            let result =
-                ToolResult::of_task(task, ResultForm { promises_data, ..self.client.results });
+            let data = tool.map(|tool| tool.data_use(self.client.version)).unwrap_or_default();
+            let result = ToolResult::of_task(task, ResultForm { data, ..self.client.results });
             detail.summary.status = TaskStatus::Completed;
             detail.result = Some(self.responder.with_meta(COMPLETE, Some(task), result));
         }

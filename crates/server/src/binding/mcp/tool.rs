@@ -10,6 +10,7 @@ use rmcp::model::{Tool, ToolAnnotations};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::content::DataUse;
 use super::version::McpVersion;
 use super::{skill_tools, task_tool};
 
@@ -20,10 +21,18 @@ const RESERVED: [&str; 3] = [task_tool::NAME, skill_tools::READ, skill_tools::WR
 pub(super) struct PublishedTool {
     pub(super) name: String,
     pub(super) profile: SkillProfile,
-    /// Whether it stands for a whole agent, and not for one skill.
-    is_whole: bool,
+    role: Role,
     /// It is made when the tool is first listed or called, since most of a large API never is.
     listed: OnceLock<Listed>,
+}
+
+/// What a tool stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Skill,
+    BuiltIn,
+    /// A whole agent, and not one of its skills.
+    Agent,
 }
 
 struct Listed {
@@ -37,18 +46,14 @@ struct Listed {
 }
 
 impl PublishedTool {
-    pub(super) fn of_skill(profile: SkillProfile) -> Self {
+    pub(super) fn new(profile: SkillProfile, role: Role) -> Self {
         let name = tool_name(&profile.card.id, &RESERVED);
-        Self { name, profile, is_whole: false, listed: OnceLock::new() }
-    }
-
-    pub(super) fn of_agent(profile: SkillProfile) -> Self {
-        Self { is_whole: true, ..Self::of_skill(profile) }
+        Self { name, profile, role, listed: OnceLock::new() }
     }
 
     /// The id of its skill, unless it stands for a whole agent.
     pub(super) fn skill(&self) -> Option<&str> {
-        (!self.is_whole).then_some(&self.profile.card.id)
+        (self.role != Role::Agent).then_some(&self.profile.card.id)
     }
 
     pub(super) fn policy(&self) -> &Policy {
@@ -60,10 +65,16 @@ impl PublishedTool {
         without_output.as_ref().filter(|_| !version.is_stateless()).unwrap_or(description)
     }
 
-    /// Whether it is listed with an output schema. Clients then refuse a result with no structured content.
-    pub(super) fn promises_data(&self, version: McpVersion) -> bool {
+    /// When its results have structured content, for a client of `version`.
+    pub(super) fn data_use(&self, version: McpVersion) -> DataUse {
         let Listed { has_output, without_output, .. } = self.listed();
-        *has_output && (version.is_stateless() || without_output.is_none())
+        match self.role {
+            _ if *has_output && (version.is_stateless() || without_output.is_none()) => {
+                DataUse::Always
+            }
+            Role::BuiltIn => DataUse::Never,
+            Role::Skill | Role::Agent => DataUse::WhenSmall,
+        }
     }
 
     /// The way from its listed arguments to its skill's input, unless that input is text.
