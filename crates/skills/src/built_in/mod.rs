@@ -2,6 +2,7 @@
 //! [`ALL`].
 
 mod describe;
+mod result;
 mod search;
 
 use std::sync::{Arc, LazyLock};
@@ -15,7 +16,7 @@ pub(crate) use search::SEARCH;
 use crate::call_context::CallContext;
 use crate::definition::SkillDefinition;
 
-const ALL: &[fn() -> SkillDefinition] = &[search::skill, describe::skill];
+const ALL: &[fn() -> SkillDefinition] = &[search::skill, describe::skill, result::skill];
 
 /// How many of a router's skills are built in. They come first.
 pub(crate) const COUNT: usize = ALL.len();

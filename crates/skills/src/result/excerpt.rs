@@ -2,19 +2,19 @@
 
 use std::collections::HashSet;
 
+use duta_types::listing::RESULT;
 use duta_types::{EXCERPT_NOTICE, clip};
 use serde_json::{Value, json};
 
 use super::outline::Outline;
-use super::stored::NAME;
 use crate::json_text::members;
 use crate::router::FIELDS;
 use crate::wording::list;
 
 /// What a call's own result shows. It is enough to choose fields by, and costs little to read.
-pub(super) const PREVIEW_BYTES: usize = 4 << 10;
+pub(crate) const PREVIEW_BYTES: usize = 4 << 10;
 /// The most rows in one text. It leaves room for their envelope and the notice.
-pub(super) const ROWS_BYTES: usize = 27 << 10;
+pub(crate) const ROWS_BYTES: usize = 27 << 10;
 const MAX_NAMES: usize = 60;
 const NAME_CHARS: usize = 60;
 /// The rows whose fields are listed.
@@ -24,15 +24,15 @@ const USUAL_FIELDS: [&str; 6] = ["id", "number", "key", "name", "title", "state"
 
 /// A place in a result.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Position {
+pub(crate) struct Position {
     /// How many rows come before it.
-    pub(super) from: usize,
+    pub(crate) from: usize,
     /// How many bytes of its row come before it. A result that has no rows counts as one row.
-    pub(super) offset: usize,
+    pub(crate) offset: usize,
 }
 
 /// A stored result, as one call reads it.
-pub(super) struct StoredResult<'a> {
+pub(crate) struct StoredResult<'a> {
     task: &'a str,
     /// The fields that the result has been narrowed to.
     fields: Option<&'a [String]>,
@@ -70,12 +70,12 @@ pub(super) fn preview(whole: &str, task: &str) -> String {
 }
 
 impl<'a> StoredResult<'a> {
-    pub(super) fn new(whole: &'a str, task: &'a str, fields: Option<&'a [String]>) -> Self {
+    pub(crate) fn new(whole: &'a str, task: &'a str, fields: Option<&'a [String]>) -> Self {
         Self { task, fields, whole, outline: Outline::of(whole) }
     }
 
     /// The text from `start` on, with about `bytes` of rows, and whether it reaches the end.
-    pub(super) fn read(&self, start: Position, bytes: usize) -> Result<(String, bool), String> {
+    pub(crate) fn read(&self, start: Position, bytes: usize) -> Result<(String, bool), String> {
         let rows = self.rows();
         if rows.get(start.from).is_none_or(|row| start.offset >= row.len()) {
             return Err(format!(
@@ -181,7 +181,7 @@ impl<'a> StoredResult<'a> {
             }
         }
         fields.into_iter().for_each(|paths| input[FIELDS] = paths.into());
-        json!({ "skill": NAME, "input": input })
+        json!({ "skill": RESULT, "input": input })
     }
 }
 

@@ -1,15 +1,13 @@
 //! The shape of a result: text first, since most frameworks show their model nothing else.
 
-mod excerpt;
+pub(crate) mod excerpt;
 mod outline;
-mod stored;
 
 use duta_engine::Outcome;
 use duta_types::{Json, Part};
 
-pub use stored::NEXT_PAGE;
-pub(crate) use stored::stored_result_skill;
-
+/// The key in a result's metadata that has the call for the next page of its list.
+pub const NEXT_PAGE: &str = "nextPage";
 /// The text of a JSON result that is larger than this has only a part of it.
 pub const TEXT_BYTES: usize = 32 << 10;
 

@@ -140,7 +140,11 @@ impl Skills {
         has_passed: impl Fn(&SkillDefinition, &ExactJson) -> bool,
     ) -> Plan {
         let skill = &self.directory.skills[choice.skill];
-        let policy = skill.policy().clone();
+        let mut policy = skill.policy().clone();
+        // What a built-in skill shows depends on its caller's scopes, so its task needs them all.
+        if choice.skill < built_in::COUNT && !incoming.caller().scopes().is_empty() {
+            policy = policy.scopes(incoming.caller().scopes());
+        }
         let sign_in = incoming.caller().is_anonymous() && !policy.is_public();
         if let Some(Err(why)) =
             skill.caller_check.as_ref().filter(|_| !sign_in).map(|it| it.check(incoming.caller()))

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use duta_engine::ext::*;
 use duta_engine::{Caller, Listing, Policy, Profile, SkillProfile};
 use duta_schema::tool::with_tool_name_characters;
-use duta_types::listing::{SEARCH, is_compact};
+use duta_types::listing::{RESULT, SEARCH, is_compact};
 use duta_types::{Json, clip};
 use rmcp::model::Implementation;
 
@@ -16,7 +16,7 @@ use super::tool::{PublishedTool, Role};
 use super::version::McpVersion;
 use crate::listing;
 
-/// A full list of at most this many skills is read at a glance, so it has no built-in skills.
+/// A full list of at most this many skills is read at a glance, so it has no search.
 const FEW_SKILLS: usize = 20;
 /// The server's name and version go with every result, a compact list included.
 const NAME_CHARS: usize = 120;
@@ -80,7 +80,8 @@ impl Catalog {
             return Vec::new();
         }
         let shown = if is_compact { &built_ins } else { &own };
-        let extra = built_ins.iter().filter(|_| !is_compact && own.len() > FEW_SKILLS);
+        let helps = |tool: &&&PublishedTool| tool.name == RESULT || own.len() > FEW_SKILLS;
+        let extra = built_ins.iter().filter(|_| !is_compact).filter(helps);
         let shown = shown.iter().chain(extra).map(|tool| Cow::Borrowed(tool.description(version)));
         let mut list = Vec::from_iter(shown);
         if is_compact {

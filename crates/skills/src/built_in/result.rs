@@ -1,22 +1,17 @@
-//! `duta_result`: the built-in skill that reads on in the stored result of an earlier task.
-
-use std::sync::Arc;
+//! `duta_result`: reads on in the stored result of an earlier task.
 
 use duta_engine::ext::*;
-use duta_engine::{Failure, Outcome, Policy, SkillProfile};
+use duta_engine::{Failure, Outcome};
+use duta_types::listing::RESULT;
 use duta_types::{ExactJson, Json, Part, Task};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::TEXT_BYTES;
-use super::excerpt::{PREVIEW_BYTES, Position, ROWS_BYTES, StoredResult};
 use crate::call_context::CallContext;
 use crate::definition::SkillDefinition;
+use crate::result::excerpt::{PREVIEW_BYTES, Position, ROWS_BYTES, StoredResult};
+use crate::result::{NEXT_PAGE, TEXT_BYTES};
 use crate::router::{FIELDS, advertise_fields};
-
-pub(super) const NAME: &str = "duta_result";
-/// The key in a result's metadata that has the call for the next page of its list.
-pub const NEXT_PAGE: &str = "nextPage";
 
 #[derive(Deserialize)]
 struct ReadRequest {
@@ -27,8 +22,7 @@ struct ReadRequest {
     offset: usize,
 }
 
-/// The skill. Anyone may call it, since it reads only a task that its caller may see.
-pub(crate) fn stored_result_skill() -> SkillDefinition {
+pub(super) fn skill() -> SkillDefinition {
     let description = "Reads on in a large result, or picks fields from it, without running its \
                        call again. Use it when a result says so.";
     let schema = json!({
@@ -41,23 +35,21 @@ pub(crate) fn stored_result_skill() -> SkillDefinition {
         "required": ["task"],
         "additionalProperties": false,
     });
-    let profile = SkillProfile::new(NAME, description, Policy::read_only().public(true));
-    let handler = Arc::new(|input, context| Box::pin(read(input, context)) as _);
-    let mut skill = SkillDefinition::with_schema(profile, &schema, handler);
+    let mut skill = super::define(RESULT, "Read on in a result", description, &schema, read);
     advertise_fields(&mut skill.profile);
     skill
 }
 
-async fn read(input: ExactJson, context: CallContext) -> Result<Outcome, Failure> {
+async fn read(input: Value, context: CallContext) -> Result<Outcome, Failure> {
     let CallContext { turn, filter, .. } = context;
-    let ReadRequest { task: id, from, offset } = serde_json::from_value(input.value)
+    let ReadRequest { task: id, from, offset } = serde_json::from_value(input)
         .map_err(|error| format!("The input cannot be used: {error}"))?;
     let task = turn.visible_task(&id).await?.ok_or(
         "You have no task with that id here. Copy the call from the result, or make the first call \
          again if its task has been removed.",
     )?;
     let (parts, data) = result_of(&task).ok_or("That task has no JSON result.")?;
-    let shown = filter.json(data.clone()).map_err(|why| why.failure(NAME, true))?;
+    let shown = filter.json(data.clone()).map_err(|why| why.failure(RESULT, true))?;
     let whole = shown.content.as_str();
     // Whoever has named only fields that are not there is not sent all the others.
     let has_missed = !shown.is_narrowed && !shown.note.is_empty();
@@ -69,7 +61,7 @@ async fn read(input: ExactJson, context: CallContext) -> Result<Outcome, Failure
     let next = next_page(parts, filter.asked()).filter(|_| is_last).map(|call| {
         format!("\n\nThe stored result is not the whole list. For the next page, send:\n{call}")
     });
-    Ok(super::text(text, &(shown.note + &next.unwrap_or_default())))
+    Ok(crate::result::text(text, &(shown.note + &next.unwrap_or_default())))
 }
 
 /// The parts of the task's last result that is JSON, and its data.
