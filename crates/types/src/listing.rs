@@ -4,6 +4,8 @@ use crate::AgentSkill;
 
 /// The built-in skill that finds the others.
 pub const SEARCH: &str = "duta_search";
+/// The built-in skill that gives the whole of another.
+pub const DESCRIBE: &str = "duta_describe";
 
 /// Whether a card with these `skills` is compact, so that its agent has skills that it does not list.
 pub fn is_compact<'a>(skills: impl IntoIterator<Item = &'a AgentSkill>) -> bool {

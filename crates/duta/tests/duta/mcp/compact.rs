@@ -100,11 +100,11 @@ async fn reading_and_writing_through_one_tool_keeps_each_skill_s_own_rules() {
     let spelled = json!({ "skill": "look", "input": r#"{"id": 7}"# });
     assert_eq!(text(&anyone.call("duta_read", spelled).await), "7");
 
-    for (arguments, way_on) in [(call("join"), "duta_write"), (call("lok"), "duta_search")] {
-        let refused = guest.call("duta_read", arguments).await;
-        assert!(refused["isError"] == true && text(&refused).contains(way_on), "{refused}");
-    }
+    let refused = guest.call("duta_read", call("join")).await;
+    assert!(refused["isError"] == true && text(&refused).contains("duta_write"), "{refused}");
     assert_eq!(host.http_as("b").get("/tasks").await.json["totalSize"], 0);
+    let unknown = guest.call("duta_write", call("Join")).await;
+    assert!(unknown["isError"] == true && text(&unknown).contains("`join`"), "{unknown}");
     let writing = |skill: &str| json!({ "name": "duta_write", "arguments": call(skill) });
     assert_eq!(anyone.rpc("tools/call", writing("join")).await.status, 401);
     let for_members = format!("{}0_vote", "組".repeat(30));

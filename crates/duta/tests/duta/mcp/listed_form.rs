@@ -4,7 +4,7 @@ use duta::types::Part;
 use duta::{Agent, Failure, Outcome, Policy, Profile, Server, SkillProfile, Skills, Turn};
 use serde_json::{Value, json};
 
-use super::{Mcp, example, text};
+use super::{Mcp, text};
 use crate::host::Host;
 
 /// An agent whose one skill has this description and schema, and returns the input that it gets.
@@ -155,7 +155,8 @@ async fn names_are_mapped_back_and_errors_use_the_listed_ones() {
         said.contains(name) && said.contains("`page_size`") && !said.contains("page["),
         "{said}"
     );
-    assert_eq!(mcp.call(name, example(&lesson)).await["isError"], false);
+    let example = said.lines().last().unwrap().parse().unwrap();
+    assert_eq!(mcp.call(name, example).await["isError"], false);
     let twice = mcp.call(name, json!({ "page_size": 1, "page[size]": 2 })).await;
     assert!(twice["isError"] == true && text(&twice).contains("the same field"), "{twice}");
 }

@@ -68,9 +68,10 @@ impl Catalog {
 
     /// The tool with this name, or for the skill with this id.
     pub(super) fn tool(&self, name: &str) -> Option<&PublishedTool> {
-        // Hosts, and models too, respell the signs in a name.
-        let respelled = || self.by_name.get(&with_tool_name_characters(name));
-        self.by_name.get(name).or_else(respelled).map(|index| &self.tools[*index])
+        let find = |name: &str| self.by_name.get(name).map(|index| &self.tools[*index]);
+        // A name that ends in its id's digest means that skill, however its signs are spelled.
+        let is_derived = |tool: &&PublishedTool| tool.name != tool.profile.card.id;
+        find(name).or_else(|| find(&with_tool_name_characters(name)).filter(is_derived))
     }
 
     /// The tools that `caller` is shown.

@@ -1,7 +1,7 @@
 //! `duta_read` and `duta_write`, which call any skill of an agent whose list of tools is compact.
 //! There are two, so that a host can let its model read without asking the user.
 
-use duta_types::listing::SEARCH;
+use duta_types::listing::{DESCRIBE, SEARCH};
 use duta_types::{Error, ErrorKind, Json};
 use serde::Deserialize;
 use serde_json::json;
@@ -85,9 +85,12 @@ impl SkillTool {
         };
         let Arguments { skill, input } =
             arguments.to().map_err(|error| misshapen(&error.to_string()))?;
-        let tool = catalog.tool(&skill).ok_or_else(|| {
-            wrong(format!("no skill has the id `{skill:.100}`. Find the id with `{SEARCH}`."))
-        })?;
+        let Some(tool) = catalog.tool(&skill) else {
+            // That skill fails with the reason, such as a wrong case, and with the nearest skills.
+            let unknown = || wrong(format!("no skill has the id `{skill:.100}`. Use `{SEARCH}`."));
+            let describe = catalog.tool(DESCRIBE).ok_or_else(unknown)?;
+            return Ok((describe, json!({ "skill": skill }).into()));
+        };
         let input = match input.as_ref().and_then(|input| input.to::<String>().ok()) {
             Some(text) if tool.mapping().is_none() => {
                 let is_arguments = |it: &Json| it.as_str().starts_with(&format!("{{\"{TEXT}\":"));
