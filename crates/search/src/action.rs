@@ -39,7 +39,7 @@ impl Actions {
             _ if self.overlaps(offered) => 1.0,
             _ if self.overlaps(Self::READ) && offered.only_reads() => 0.82,
             _ if self.only_reads() || offered.only_reads() => 0.45,
-            _ if self == Self::DELETE || offered == Self::DELETE => 0.55,
+            _ if self == Self::DELETE || offered == Self::DELETE => 0.5,
             _ => 0.72,
         }
     }

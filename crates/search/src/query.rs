@@ -11,6 +11,8 @@ const MAX_WORDS: usize = 48;
 const VALUE: f32 = 0.3;
 /// The weight of a verb that says nothing but its action, and of what a filler implies.
 const WEAK: f32 = 0.4;
+/// The weight of a verb that is often a noun too, as in "file a bug", and of "who" or "someone".
+const UNSURE: f32 = 0.65;
 /// How much less each word counts than the one before it.
 const DECAY: f32 = 0.03;
 
@@ -29,6 +31,8 @@ pub(crate) struct Concept {
     pub(crate) is_weak: bool,
     /// Whether it is a word that may be misspelt or cut short.
     pub(crate) is_word: bool,
+    /// Whether it stands where a person's name does, as in "add carol to the team".
+    pub(crate) may_be_name: bool,
 }
 
 struct Word {
@@ -141,7 +145,8 @@ fn assign_roles(words: &mut [Word]) {
 /// What the request wants done, from its first verb or question word.
 fn actions(words: &[Word]) -> Actions {
     let words = Vec::from_iter(words.iter().filter(|word| word.is_first && word.weight > VALUE));
-    let has_plural = words.iter().any(|word| !word.role.is_filler && is_plural(&word.text));
+    let is_noun = |word: &Word| !word.role.is_filler && !word.role.is_plain_verb;
+    let has_plural = words.iter().any(|word| is_noun(word) && is_plural(&word.text));
     let reading = |said| match said {
         Actions::GET if has_plural => Actions::LIST,
         said => said,
@@ -149,11 +154,11 @@ fn actions(words: &[Word]) -> Actions {
     let mut is_leading = true;
     for (at, word) in words.iter().enumerate() {
         let (role, next) = (word.role, words.get(at + 1));
-        let has_object = next.is_some_and(|next| next.role.is_determiner);
+        let has_object = next.is_some_and(|next| next.role.is_determiner || next.text == "up");
         let is_chinese = word.text.starts_with(is_ideograph);
         let is_verb = is_leading || is_chinese || role.is_plain_verb;
         if role.is_question && (is_leading || is_chinese) {
-            return if has_plural { Actions::LIST } else { Actions::READ };
+            return if has_plural || role.is_person { Actions::LIST } else { Actions::READ };
         } else if role.actions != Actions::NONE && is_verb {
             // "Open issues" may well ask to see them.
             let may_describe =
@@ -171,13 +176,29 @@ fn actions(words: &[Word]) -> Actions {
 
 fn concepts(words: &[Word]) -> Vec<Concept> {
     let vocabulary = Vocabulary::get();
+    let first = words.iter().position(|word| !word.role.is_filler);
     let (mut concepts, mut decay) = (Vec::new(), 1.0);
     for (start, word) in words.iter().enumerate() {
-        let is_weak = word.role.is_filler || word.role.is_plain_verb;
+        let Word { role, .. } = word;
+        let is_weak = (role.is_filler && !role.is_person) || role.is_plain_verb;
         let is_character = word.text.starts_with(is_ideograph);
-        let weight = word.weight * decay * if is_weak { WEAK } else { 1.0 };
-        let concept =
-            |written, synonyms| Concept { written, synonyms, weight, is_weak, is_word: false };
+        let is_in_phrase = words.get(start + 1).is_some_and(|next| !next.is_first);
+        let is_unsure_verb = Some(start) == first
+            && (is_in_phrase || role.actions.overlaps(Actions::CREATE | Actions::GET));
+        let sureness = match () {
+            () if is_weak => WEAK,
+            () if is_unsure_verb || role.is_person => UNSURE,
+            () => 1.0,
+        };
+        let weight = word.weight * decay * sureness;
+        let concept = |written, synonyms| Concept {
+            written,
+            synonyms,
+            weight,
+            is_weak,
+            is_word: false,
+            may_be_name: false,
+        };
         let phrases = (2..=MAX_PHRASE.min(words.len() - start)).map(|length| {
             Vec::from_iter(words[start..start + length].iter().map(|it| &*it.stems[0])).join(" ")
         });
@@ -187,6 +208,10 @@ fn concepts(words: &[Word]) -> Vec<Concept> {
         concepts.push(Concept {
             weight: if is_character { weight * WEAK } else { weight },
             is_word: !is_weak && word.weight > VALUE,
+            may_be_name: first
+                .is_some_and(|verb| start == verb + 1 && words[verb].role.actions != Actions::NONE)
+                && !role.is_filler
+                && words.get(start + 1).is_some_and(|next| next.role.is_filler),
             ..concept(
                 if word.role.is_filler { Vec::new() } else { written },
                 own.next().unwrap_or_default(),

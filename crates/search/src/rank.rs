@@ -13,6 +13,8 @@ const SYNONYM: f32 = 0.7;
 /// The weight of a term that a word may be a misspelling or the beginning of.
 const NEAR: f32 = 0.5;
 const MAX_NEAR: usize = 4;
+/// The terms that an unknown word stands for, where it may be a person's name.
+const PERSON: [&str; 2] = ["user", "member"];
 /// The factor on the score of a document of whose name the request says nothing.
 const UNNAMED: f32 = 0.4;
 
@@ -116,14 +118,18 @@ impl Index {
             |terms: &'a [String]| terms.iter().filter_map(|it| self.terms.get_key_value(it));
         let rarity = |postings: &[Posting]| rarity(postings.len(), self.entries.len());
         let written = Vec::from_iter(known(&concept.written));
+        let mut synonyms = Vec::from_iter(known(&concept.synonyms));
+        if concept.may_be_name && written.is_empty() && synonyms.is_empty() {
+            synonyms.extend(PERSON.iter().filter_map(|it| self.terms.get_key_value(*it)));
+        }
         // A rare synonym of a common word says no more than that word does.
-        let most = written.iter().map(|(_, postings)| rarity(postings)).reduce(f32::max);
+        let most = written.first().or(synonyms.first()).map(|(_, postings)| rarity(postings));
         let near = match concept.written.first().filter(|_| concept.is_word) {
             Some(term) => self.near(term, written.is_empty() && concept.synonyms.is_empty()),
             None => Vec::new(),
         };
         let all = (written.into_iter().map(|term| (term, 1.0)))
-            .chain(known(&concept.synonyms).map(|term| (term, SYNONYM)))
+            .chain(synonyms.into_iter().map(|term| (term, SYNONYM)))
             .chain(near.into_iter().map(|term| (term, NEAR)));
         let found = all.map(|((term, postings), likeness)| Match {
             term,

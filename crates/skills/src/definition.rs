@@ -160,13 +160,6 @@ impl SkillDefinition {
         &self.profile.policy
     }
 
-    /// Whether `caller` has the sign-in, the scopes and the credential that a call needs. Rules are
-    /// not evaluated, since they need an input.
-    pub(crate) fn is_open_to(&self, caller: &Caller) -> bool {
-        self.policy().admits(caller)
-            && self.caller_check.as_ref().is_none_or(|check| check.check(caller).is_ok())
-    }
-
     /// The schema of the input that rules and the handler get, with the fields that are set.
     pub fn full_schema(&self) -> Option<&Schema> {
         self.presets.as_ref().map(|presets| &*presets.schema).or(self.schema())

@@ -3,6 +3,7 @@
 mod accounts;
 mod elicitation;
 mod gitea;
+mod search;
 mod secrets;
 mod sources;
 

@@ -4,9 +4,10 @@ use std::num::NonZeroU128;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use duta::testing::TestAgent;
 use duta::types::{Message, SendMessageResponse, Task, TaskState};
 use duta::x402::{Address, Payer, Till};
-use duta::{Agent, Client, Failure, Outcome, Profile, Server, TaskLimits, Turn};
+use duta::{Agent, Client, Failure, Outcome, Profile, Server, Skills, TaskLimits, Turn};
 use tokio::net::TcpListener;
 
 /// It shows a draft and asks for a size, and then gives that many bytes.
@@ -69,4 +70,21 @@ async fn work_that_asks_a_question_is_paid_for_once_at_its_end_and_only_if_its_r
         assert_eq!(settled.load(Ordering::Relaxed), 1);
     }
     assert!(payer.pay(&send(Message::user(["hat"])).await).is_err());
+}
+
+#[tokio::test]
+async fn searching_a_priced_agent_is_free() {
+    let (network, address) =
+        ("eip155:1".parse().unwrap(), format!("0x{}", "1".repeat(40)).parse::<Address>().unwrap());
+    let facilitator = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", facilitator.local_addr().unwrap());
+    let till = Till::new(&url, network, address, ("T", "1"), address).unwrap();
+    let skills = Skills::new("Desk", "").read_only("hours", "Opening hours", async |()| Ok(9));
+    let agent = TestAgent::start(till.charge(skills, [("hours", NonZeroU128::MIN)])).await;
+    assert!(Payer::is_asked(&agent.send("hours").await));
+    for call in ["duta_search query=hours", "duta_describe skill=hours"] {
+        let task = agent.send(call).await;
+        assert_eq!(task.status.state, TaskState::Completed);
+        assert!(task.text().contains("`hours`: Opening hours"), "{task:?}");
+    }
 }

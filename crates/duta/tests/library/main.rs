@@ -3,6 +3,7 @@
 
 mod config_file;
 mod fixtures;
+mod search;
 mod shaping;
 mod sources;
 mod test_kit;

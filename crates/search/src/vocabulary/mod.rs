@@ -7,6 +7,7 @@
 //! | `filler` | Say nothing of which skill is meant |
 //! | `determiner` | Are fillers that come between a verb and its object |
 //! | `question` | Start a request that only reads |
+//! | `person` | Are fillers that stand for a user |
 //! | `value` | Are followed by a name or a text, as "called" is |
 //! | `get`, `list`, `create`, `update`, `delete`, `perform` | Are verbs for that action |
 //! | `plain` | Are verbs that say nothing but their action |
@@ -35,6 +36,7 @@ pub(crate) struct Role {
     pub(crate) is_filler: bool,
     pub(crate) is_determiner: bool,
     pub(crate) is_question: bool,
+    pub(crate) is_person: bool,
     pub(crate) starts_value: bool,
     pub(crate) is_plain_verb: bool,
     pub(crate) actions: Actions,
@@ -95,9 +97,11 @@ impl Vocabulary {
     fn add_role(&mut self, language: Language, section: &str, entry: &str) {
         let role = self.roles.entry(split(entry).join(" ")).or_default();
         role.language.get_or_insert(language);
-        role.is_filler |= matches!(section, "filler" | "determiner" | "question" | "value");
+        role.is_filler |=
+            matches!(section, "filler" | "determiner" | "question" | "person" | "value");
         role.is_determiner |= section == "determiner";
         role.is_question |= section == "question";
+        role.is_person |= section == "person";
         role.starts_value |= section == "value";
         role.is_plain_verb |= section == "plain";
         role.actions = role.actions

@@ -15,8 +15,8 @@ const ABOUT_CHARS: usize = 200;
 /// The room for the fields of a skill in a reply that has other things to say.
 const BRIEF_FIELDS_BYTES: usize = 1100;
 const BRIEF_RESULT_BYTES: usize = 300;
-const WHOLE_FIELDS_BYTES: usize = 12 << 10;
-const WHOLE_RESULT_BYTES: usize = 2 << 10;
+const WHOLE_FIELDS_BYTES: usize = 16 << 10;
+const WHOLE_RESULT_BYTES: usize = 3 << 10;
 
 /// The skill on one line. With its required fields, that is often enough to call it.
 pub(super) fn line(skill: &SkillDefinition, with_required: bool) -> String {
@@ -34,8 +34,8 @@ pub(crate) fn usage(skill: &SkillDefinition) -> String {
 
 /// Like [`usage`], with the outer fields of the result if the skill is a read.
 pub(super) fn usage_with_result(skill: &SkillDefinition) -> String {
-    let mut paths = if skill.policy().is_read_only() { skill.result_paths() } else { Vec::new() };
-    paths.retain(|path| !path.contains('.'));
+    let mut paths =
+        if skill.policy().is_read_only() { skill.outer_result_paths() } else { Vec::new() };
     // Links are the fields that are least often wanted, so they are the first to be cut.
     paths.sort_by_key(|path| path.to_lowercase().ends_with("url"));
     let (heading, result) = (heading(skill, ABOUT_CHARS), result(&paths, BRIEF_RESULT_BYTES));
@@ -54,7 +54,7 @@ pub(crate) fn whole(skill: &SkillDefinition) -> String {
         heading(skill, usize::MAX),
         String::from_iter(notes.into_iter().flatten()),
         fields(skill, |schema| field_list::whole(schema, WHOLE_FIELDS_BYTES)),
-        result(&skill.result_paths(), WHOLE_RESULT_BYTES),
+        whole_result(&skill.result_paths()),
         how_to_call(skill),
     )
 }
@@ -99,6 +99,29 @@ fn result(paths: &[String], bytes: usize) -> String {
         [] => String::new(),
         _ => format!("Result fields, for `{FIELDS}`: {}\n", list_within(paths.iter(), bytes)),
     }
+}
+
+/// The outer fields of a result, and then a line for all the places that have the same inner fields.
+fn whole_result(paths: &[String]) -> String {
+    let outer = Vec::from_iter(paths.iter().filter(|path| !path.contains('.')).cloned());
+    let inner = Vec::from_iter(paths.iter().filter_map(|path| path.rsplit_once('.')));
+    let mut shapes = Vec::<(Vec<&str>, Vec<&str>)>::new();
+    for fields in inner.chunk_by(|a, b| a.0 == b.0) {
+        let (place, names) = (fields[0].0, Vec::from_iter(fields.iter().map(|(_, name)| *name)));
+        match shapes.iter_mut().find(|(_, known)| *known == names) {
+            Some((places, _)) => places.push(place),
+            None => shapes.push((vec![place], names)),
+        }
+    }
+    let mut text = result(&outer, WHOLE_RESULT_BYTES);
+    for (shown, (places, names)) in shapes.iter().enumerate() {
+        if text.len() > WHOLE_RESULT_BYTES {
+            return format!("{text}- And the fields of {} more objects\n", shapes.len() - shown);
+        }
+        let names = list_within(names.iter(), WHOLE_RESULT_BYTES / 4);
+        text += &format!("- In {}: {names}\n", list(places.iter(), 8));
+    }
+    text
 }
 
 fn how_to_call(skill: &SkillDefinition) -> String {

@@ -8,6 +8,7 @@ mod entry;
 mod page;
 mod unavailable;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
@@ -20,6 +21,7 @@ pub(crate) use unavailable::{Absence, refusal};
 
 use crate::built_in;
 use crate::definition::SkillDefinition;
+use crate::source::CallerCheck;
 
 /// An index of up to this many skills is built in a few tens of milliseconds, and so by whichever
 /// call needs it first.
@@ -68,7 +70,25 @@ impl Directory {
 
     /// The agent's own skills that `caller` may use.
     fn open_to(&self, caller: &Caller) -> impl Iterator<Item = &SkillDefinition> {
-        self.own().iter().filter(|skill| skill.is_open_to(caller))
+        let is_open = self.openness(caller);
+        self.own().iter().enumerate().filter(move |(at, _)| is_open(*at)).map(|(_, skill)| skill)
+    }
+
+    /// Tells whether `caller` has the sign-in, the scopes and the credential for the skill at a
+    /// position. Rules are not evaluated, since they need an input.
+    fn openness(&self, caller: &Caller) -> impl Fn(usize) -> bool {
+        // The thousands of skills of one source share one check, which is then made once.
+        let last = Cell::new(None::<(&Arc<dyn CallerCheck>, bool)>);
+        move |position| {
+            let skill = &self.own()[position];
+            skill.policy().admits(caller)
+                && skill.caller_check.as_ref().is_none_or(|check| {
+                    let known = last.get().filter(|(known, _)| Arc::ptr_eq(known, check));
+                    let passes = known.map_or_else(|| check.check(caller).is_ok(), |(_, it)| it);
+                    last.set(Some((check, passes)));
+                    passes
+                })
+        }
     }
 
     /// The index, for a caller that cannot wait. A large one that is not there yet is built on

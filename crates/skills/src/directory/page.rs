@@ -24,9 +24,11 @@ const MAX_FULL: usize = 3;
 /// The least score, as a share of the best, of a skill that is shown in full.
 const FULL_SCORE: f32 = 0.85;
 /// Past its first few lines, the first page ends at a skill with less than this share of the best score.
-const LINE_SCORE: f32 = 0.3;
-/// How many lines are always shown. They also name their skills' required fields.
-const FIRST_LINES: usize = 6;
+const LINE_SCORE: f32 = 0.2;
+/// How many lines are always shown.
+const FIRST_LINES: usize = 10;
+/// How many lines also name their skills' required fields.
+const DETAILED_LINES: usize = 5;
 /// An agent with at most this many skills lists them all for a wrong try.
 const FEW_SKILLS: usize = 20;
 const QUERY_CHARS: usize = 1000;
@@ -44,7 +46,7 @@ pub(crate) struct Page {
 impl Directory {
     /// The skills that fit `query`, or all of them if it is empty, from the one at `start` on.
     pub(crate) fn search(&self, query: &str, start: usize, caller: &Caller) -> Page {
-        let is_open = |position: usize| self.own()[position].is_open_to(caller);
+        let is_open = self.openness(caller);
         let is_listing = query.trim().is_empty();
         let Ranking { hits, asks_for_change } = match is_listing {
             true => {
@@ -52,7 +54,7 @@ impl Directory {
                 let hits = all.map(|position| Hit { position, score: 0.0 }).collect();
                 Ranking { hits, asks_for_change: false }
             }
-            false => self.index().search(&clip(query, QUERY_CHARS), is_open),
+            false => self.index().search(&clip(query, QUERY_CHARS), &is_open),
         };
         let mut page = self.page(&hits, start, !is_listing && start == 0);
         page.text = match page.next {
@@ -72,11 +74,12 @@ impl Directory {
     /// What to offer a caller whose message, `text`, was no call. It always has a call to send, unless
     /// the caller may use no skill.
     pub(crate) fn suggest(self: &Arc<Self>, text: &str, caller: &Caller) -> String {
-        let is_open = |position: usize| self.own()[position].is_open_to(caller);
+        let is_open = self.openness(caller);
         let Some(index) = self.ready_index() else {
             return format!("Search for the skill first. {}", self.search_example(text));
         };
-        let Ranking { mut hits, asks_for_change } = index.search(&clip(text, QUERY_CHARS), is_open);
+        let Ranking { mut hits, asks_for_change } =
+            index.search(&clip(text, QUERY_CHARS), &is_open);
         let mut open =
             Vec::from_iter((0..self.own().len()).filter(|at| is_open(*at)).take(FEW_SKILLS + 1));
         let is_few = open.len() <= FEW_SKILLS;
@@ -121,7 +124,7 @@ impl Directory {
             };
             let is_line = full.is_none();
             let text = full.map(|usage| usage + "\n\n").unwrap_or_else(|| {
-                let line = entry::line(skill, is_first && lines < FIRST_LINES);
+                let line = entry::line(skill, is_first && lines < DETAILED_LINES);
                 format!(
                     "{}{line}\n",
                     if lines == 0 { self.lines_heading(rank > start) } else { String::new() }

@@ -22,7 +22,8 @@ impl Directory {
     pub(crate) fn explain(&self, name: &str, caller: &Caller) -> Option<String> {
         let is_same = |id: &str| id.eq_ignore_ascii_case(name);
         let instead = |skill: &SkillDefinition, why: &str| {
-            let (id, usage) = (skill.id(), skill.is_open_to(caller).then(|| entry::usage(skill))?);
+            let (id, usage) =
+                (skill.id(), refusal(skill, caller).is_none().then(|| entry::usage(skill))?);
             Some(format!("There is no skill `{name}`. {why} `{id}`. Nothing was run.\n\n{usage}"))
         };
         let mut skills = self.built_in().chain(self.own()).filter(|skill| is_same(skill.id()));

@@ -10,13 +10,28 @@ use crate::wording::{list, list_within, plain_text};
 
 /// A brief list shortens its descriptions to each of these lengths in turn, before it cuts a field.
 const BRIEF_CHARS: [usize; 3] = [160, 80, 48];
-/// A whole list tries each of these depths and lengths of a description in turn.
-const WHOLE_FORMS: [(usize, usize); 7] =
-    [(8, 1000), (4, 240), (3, 120), (2, 120), (1, 120), (0, 240), (0, 60)];
+/// A whole list tries each of these in turn: its depth, and the length of an outer and of an inner
+/// field's description.
+const WHOLE_FORMS: [(usize, usize, usize); 8] = [
+    (8, 1000, 1000),
+    (8, 240, 120),
+    (8, 120, 0),
+    (3, 80, 0),
+    (2, 80, 0),
+    (1, 80, 0),
+    (0, 240, 0),
+    (0, 60, 0),
+];
+/// No more of a description is read than this.
+const MAX_READ_CHARS: usize = 2000;
+/// The most that is shown of a default, a pattern or a listed value.
+const VALUE_CHARS: usize = 120;
 /// The room for the names of the fields that get no line.
 const NAMES_BYTES: usize = 400;
 /// How many alternatives, or levels of arrays, a type names.
 const MAX_NESTING: usize = 3;
+
+const ANY: &str = "any value";
 
 /// How much is said of each field.
 #[derive(Clone, Copy)]
@@ -71,9 +86,10 @@ pub(crate) fn brief(schema: &Value, bytes: usize) -> String {
 /// Every field, and the fields inside it as deep as `bytes` allow.
 pub(crate) fn whole(schema: &Value, bytes: usize) -> String {
     let view = SchemaView::new(schema);
-    let attempt = |(depth, description_chars)| {
+    let attempt = |(depth, description_chars, inner_chars)| {
         let detail = Detail { description_chars, names: 40, has_rules: true };
-        let mut tree = FieldTree { text: String::new(), detail, depth, bytes, seen: Vec::new() };
+        let mut tree =
+            FieldTree { text: String::new(), detail, inner_chars, depth, bytes, seen: Vec::new() };
         tree.seen.extend(view.keyword("properties").map(|fields| (fields, "the input".to_owned())));
         tree.add(&view, "", 0).map(|()| tree.text)
     };
@@ -84,6 +100,7 @@ pub(crate) fn whole(schema: &Value, bytes: usize) -> String {
 struct FieldTree<'a> {
     text: String,
     detail: Detail,
+    inner_chars: usize,
     depth: usize,
     bytes: usize,
     /// Each object that has been listed, with its place. A schema may use one many times, or in itself.
@@ -94,9 +111,11 @@ impl<'a> FieldTree<'a> {
     /// Adds the fields of `view`, or returns `None` if they do not fit.
     fn add(&mut self, view: &SchemaView<'a>, prefix: &str, level: usize) -> Option<()> {
         let indent = "  ".repeat(level);
+        let inner_detail = Detail { description_chars: self.inner_chars, ..self.detail };
+        let detail = if level == 0 { self.detail } else { inner_detail };
         for field in fields(view) {
             self.text += &indent;
-            self.text += &field.line(self.detail, level == self.depth);
+            self.text += &field.line(detail, level == self.depth);
             (self.text.len() <= self.bytes).then_some(())?;
             let (inner, path) = (field.object(), format!("{prefix}{}", field.name));
             let Some(own) = inner.keyword("properties").filter(|_| level < self.depth) else {
@@ -150,15 +169,20 @@ impl<'a> Field<'a> {
         let shown = rules.into_iter().filter(|_| detail.has_rules).chain([("default", "default")]);
         facts.extend(shown.filter_map(|(keyword, words)| {
             let value = self.view.keyword(keyword).filter(|value| !value.is_null())?;
-            Some(format!("{words} {}", clip(&value.to_string(), detail.description_chars)))
+            Some(format!("{words} {}", clip(&value.to_string(), VALUE_CHARS)))
         }));
-        let about =
-            ["description", "title"].into_iter().find_map(|it| self.view.keyword(it)?.as_str());
-        let about = about.map(plain_text).filter(|about| {
-            !about.is_empty() && !about.replace(' ', "_").eq_ignore_ascii_case(self.name)
-        });
+        let about = self.description().filter(|_| detail.description_chars > 0);
         let about = about.map(|about| format!(": {}", clip(&about, detail.description_chars)));
         format!("- {} ({}){}\n", clip(self.name, 200), facts.join(", "), about.unwrap_or_default())
+    }
+
+    /// A title counts only if it says more than a generator's name for the field or its type does.
+    fn description(&self) -> Option<String> {
+        let text = |keyword| self.view.keyword(keyword)?.as_str();
+        let about = text("description").or(text("title").filter(|title| title.contains(' ')))?;
+        let about = plain_text(&clip(about, MAX_READ_CHARS));
+        (!about.is_empty() && !about.replace(' ', "_").eq_ignore_ascii_case(self.name))
+            .then_some(about)
     }
 
     /// The place where the field's own fields are, which for an array is in its items.
@@ -178,11 +202,11 @@ fn kind(view: &SchemaView<'_>, most_choices: usize, nesting: usize) -> String {
     let choices = Vec::from_iter(view.choices().filter(|choice| !choice.is_null()));
     match choices.len() {
         count if count <= most_choices => {
-            kinds.extend(choices.iter().map(|it| clip(&it.to_string(), 80)))
+            kinds.extend(choices.iter().map(|it| clip(&it.to_string(), VALUE_CHARS)))
         }
         _ => kinds.push(format!(
             "one of {}",
-            list(choices.iter().map(|it| clip(&it.to_string(), 80)), most_choices)
+            list(choices.iter().map(|it| clip(&it.to_string(), VALUE_CHARS)), most_choices)
         )),
     }
     for name in view.open_types() {
@@ -190,7 +214,10 @@ fn kind(view: &SchemaView<'_>, most_choices: usize, nesting: usize) -> String {
         kinds.push(match (name, view.format()) {
             ("null", _) => continue,
             ("array", _) if nesting > 0 && !items.is_empty() => {
-                format!("array of {}", kind(&items, most_choices, nesting - 1))
+                match kind(&items, most_choices, nesting - 1) {
+                    kind if kind == ANY => name.to_owned(),
+                    kind => format!("array of {kind}"),
+                }
             }
             ("string", Some(format)) => format!("{} string", clip(format, 40)),
             ("integer", Some(format @ "unix-time")) => format!("{format} integer"),
@@ -198,7 +225,7 @@ fn kind(view: &SchemaView<'_>, most_choices: usize, nesting: usize) -> String {
         });
     }
     match kinds.is_empty() {
-        true if view.field_names().is_empty() => "any value".to_owned(),
+        true if view.field_names().is_empty() => ANY.to_owned(),
         true => "object".to_owned(),
         false => kinds.join(" or "),
     }

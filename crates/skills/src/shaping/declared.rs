@@ -35,6 +35,17 @@ impl SkillDefinition {
         self.declared_result_paths().into_iter().filter(|path| !is_hidden(path)).collect()
     }
 
+    /// Those of [`result_paths`](Self::result_paths) that are at the top of the result.
+    pub(crate) fn outer_result_paths(&self) -> Vec<String> {
+        match (&self.result_fields, &self.filter.hidden) {
+            // A large result has thousands of paths, so they are made only to find the hidden ones.
+            (Some(fields), None) => {
+                fields.fields().iter().map(|(name, _)| (*name).into()).collect()
+            }
+            _ => self.result_paths().into_iter().filter(|path| !path.contains('.')).collect(),
+        }
+    }
+
     pub(super) fn declared_result_paths(&self) -> Vec<String> {
         self.result_fields.as_ref().map(paths).unwrap_or_default()
     }

@@ -32,6 +32,12 @@ async fn a_wrong_file_gets_the_line_the_cause_and_the_fix() {
         (format!("{ECHO}skill = '${{EMPTY}}'"), 3, "EMPTY is unset or empty"),
         (format!("{ECHO}openapi = 'api.yaml'"), 1, "exactly one of"),
         (format!("{ECHO}allow_writes = true"), 1, "`allow_writes` does not apply"),
+        (format!("[agents.a]\nlisting = 'short'\n{ECHO}"), 2, "compact"),
+        (
+            "[agents.a]\nlisting = 'compact'\nsources = [{ upstream = 'desk' }]".to_owned(),
+            2,
+            "cannot search an upstream's skills",
+        ),
         (format!("{ECHO}{ECHO}"), 3, "tell them apart with `skill`"),
         ("[[agents.tasks.sources]]\necho = true".to_owned(), 1, "server's own routes"),
         ("[agents.a]".to_owned(), 1, "add [[agents.a.sources]]"),

@@ -56,3 +56,14 @@ async fn markup_shows_as_text_a_file_downloads_and_an_approver_sees_every_digit(
     let denied = server.callers.get(&format!("/held/tasks/{id}")).await.text;
     assert!(denied.contains("The call was not approved. Too much."), "{denied}");
 }
+
+#[tokio::test]
+async fn a_compact_agents_skills_are_all_shown_and_are_searched_by_the_operators_keywords() {
+    let sources = (0..10).map(|n| format!("{{ echo = true, skill = 'job{n}' }}"));
+    let server = Watched::start(&format!(
+        "[agents.a]\nlisting = 'compact'\nsources = [{}]\nskills.job7.keywords = ['wage']",
+        Vec::from_iter(sources).join(", ")
+    ))
+    .await;
+    browse("search.js", &[&server.admin_url, TOKEN]).await;
+}
