@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 
 use duta_engine::ext::*;
 use duta_engine::{BuiltInSkills, Listing, Profile, SkillProfile};
+use duta_types::listing::MAX_FULL;
 use duta_types::{AgentSkill, clip};
 
 /// The largest card that every registry accepts.
 pub(crate) const COMPACT_BYTES: usize = 10_000;
-/// The most tools that OpenAI and VS Code take.
-const MAX_FULL: usize = 128;
 const GROUP_CHARS: usize = 40;
 
 /// The skills that Duta has added to the agent of `profile`.

@@ -45,12 +45,12 @@ pub use codec::ProtoJson;
 pub use error::{Error, ErrorExt, ErrorJson, ErrorKind, ErrorKindExt};
 pub use json::{
     BySerde, ExactJson, Json, JsonError, JsonExt, MAX_DEPTH, MAX_VALUES, Metadata, ObjectWriter,
-    WriteJson, check_values, decode, decode_reply, has_lines, replace_lone_surrogates, shows_data,
+    WriteJson, check_values, decode, decode_reply, has_lines, replace_lone_surrogates, shows_data, text_around, EXCERPT_NOTICE,
 };
 pub use lenient::LenientReader;
 pub use message::{Artifact, Message, Role, SKILL_ID};
 pub use money::Money;
-pub use part::{Content, EXCERPT_NOTICE, Part, essence, text_around};
+pub use part::{Content, Part, essence};
 pub use push::{
     AuthenticationInfo, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, TaskPushNotificationConfig,

@@ -20,8 +20,6 @@ use crate::wording::list;
 
 /// How many skills the description names.
 const LISTED: usize = 20;
-/// With more skills than this, [`Listing::Auto`] is compact.
-const MAX_FULL_LISTING: usize = 128;
 
 /// Adds to the card how to call. A calling model often sees its description and nothing else.
 pub(super) fn advertise(profile: &mut Profile, directory: &Directory, has_upstream: bool) {
@@ -35,7 +33,7 @@ pub(super) fn advertise(profile: &mut Profile, directory: &Directory, has_upstre
     let risk = |it: &&SkillDefinition| (!it.policy().is_read_only(), !it.policy().is_public());
     let Some(shown) = skills.iter().min_by_key(risk) else { return };
     let is_compact = match profile.listing {
-        Listing::Auto => skills.len() > MAX_FULL_LISTING,
+        Listing::Auto => skills.len() > duta_types::listing::MAX_FULL,
         listing => listing == Listing::Compact,
     };
     let search = directory.get(SEARCH).filter(|_| directory.is_built_in(SEARCH)).map(example);

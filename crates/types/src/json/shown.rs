@@ -4,14 +4,27 @@ use serde_json::Value;
 
 use super::{Json, JsonExt};
 
-/// Duta shortens the text of no data that is smaller than this.
-const SHORTENED_BYTES: usize = 30_000;
+/// How the paragraph starts that says that the next one is only a part of the data beside it.
+pub const EXCERPT_NOTICE: &str = "This text has only a part of the result.";
+
+/// `text` without what it repeats of `data`, if it repeats any. Agents repeat their data for callers
+/// that read only text.
+pub fn text_around(text: &str, data: &Json) -> Option<String> {
+    let is_data = |text: &str| Json::parse(text).is_ok_and(|json| json == *data);
+    if is_data(text) {
+        return Some(String::new());
+    }
+    let mut follows_notice = false;
+    let others = text.split("\n\n").filter(|paragraph| {
+        let is_notice = paragraph.starts_with(EXCERPT_NOTICE);
+        !(std::mem::replace(&mut follows_notice, is_notice) || is_notice || is_data(paragraph))
+    });
+    Some(Vec::from_iter(others).join("\n\n")).filter(|others| others.len() < text.len())
+}
 
 /// Whether `text` holds `data`, or is the shortened form that Duta makes of a long result.
 pub fn shows_data(text: &str, data: &Json) -> bool {
-    // A shortened text names the built-in skill and the input that give the rest.
-    let is_shortened = data.as_str().len() > SHORTENED_BYTES && text.contains("duta_");
-    is_shortened
+    text.split("\n\n").any(|paragraph| paragraph.starts_with(EXCERPT_NOTICE))
         || has_lines(text, data.as_str())
         || has_lines(text, &data.pretty())
         || data.to_tree().is_ok_and(|data| starts_with_value(text, &data))

@@ -57,7 +57,7 @@ async fn calls_a_configured_agent_across_a_kill(language: &str, era: &str) {
     let served = Served::config(&shell, &config).await;
     let headers = json!({ "Authorization": format!("Bearer {KEY}"), "Connection": "close" });
     let mut client = Driver::start(language, era, &served.url, headers).await;
-    assert_eq!(client.names().await, ["run", "echo", "duta_task"]);
+    assert_eq!(client.names().await, ["run", "echo", "duta_result", "duta_task"]);
 
     let address = served.url.trim_start_matches("http://").trim_end_matches('/').to_owned();
     served.kill().await;
@@ -125,7 +125,7 @@ async fn answers_follows_and_cancels(language: &str, era: &str) {
     let url = server.url();
     tokio::spawn(server.run_until(std::future::pending()));
     let mut client = Driver::start(language, era, &url, json!({})).await;
-    assert_eq!(client.names().await, ["paint", "duta_task"]);
+    assert_eq!(client.names().await, ["paint", "duta_result", "duta_task"]);
 
     let red = json!({ "colour": "red" });
     let call =

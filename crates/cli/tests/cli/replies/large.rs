@@ -52,6 +52,15 @@ async fn a_large_page_is_read_to_its_end_from_the_store_while_the_api_is_down() 
     let missed = text(&http.say(&format!("duta_result task={task} duta_fields=headline")).await);
     assert!(missed.len() < 8 << 10 && missed.contains("has no headline"), "{missed}");
 
+    let tool = async |name: &str, arguments: Value| {
+        let params = json!({ "name": name, "arguments": arguments });
+        let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+        let host = http.with("accept", "application/json, text/event-stream");
+        host.call("POST /mcp", call).await.text
+    };
+    let over_mcp = tool("duta_result", json!({ "task": task, "duta_fields": ["title"] })).await;
+    assert_eq!(over_mcp.matches("Issue 130").count(), 1, "{over_mcp}");
+
     let printed = shell.text(&format!("task get {task} --agent-card {}", served.url)).await;
     assert_eq!(printed.matches("Issue 130").count(), 1);
     assert!(printed.contains(r#""Issue 1""#) && !printed.contains("duta_result"));

@@ -25,9 +25,9 @@ async fn each_caller_sees_and_calls_its_own_tools() {
     let host = Host::start(club()).await;
     let [anyone, guest, member] =
         [host.http.clone(), host.http_as("b"), host.http_as("a")].map(|http| Mcp::new(&http));
-    assert_eq!(anyone.names().await, ["look", "duta_task"]);
-    assert_eq!(guest.names().await, ["look", "join", "duta_task"]);
-    assert_eq!(member.names().await, ["look", "join", "vote", "duta_task"]);
+    assert_eq!(anyone.names().await, ["look", "duta_result", "duta_task"]);
+    assert_eq!(guest.names().await, ["look", "join", "duta_result", "duta_task"]);
+    assert_eq!(member.names().await, ["look", "join", "vote", "duta_result", "duta_task"]);
     assert_eq!(anyone.result("tools/list", json!({})).await["cacheScope"], "private");
 
     assert_eq!(text(&anyone.call("look", json!({})).await), "anonymous");

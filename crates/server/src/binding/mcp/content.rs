@@ -142,7 +142,7 @@ impl ToolResult {
             && (lone.is_object() || form.version.is_stateless())
             && (form.is_whole
                 || form.data == DataUse::Always
-                || lone.as_str().len() <= SMALL_DATA_BYTES)
+                || (lone.as_str().len() <= SMALL_DATA_BYTES && !result.has_notice_before(lone)))
         {
             result.structured_content = Some(lone.clone());
             if parts().filter_map(Part::as_text).any(|text| !text.trim().is_empty()) {
@@ -155,6 +155,12 @@ impl ToolResult {
         };
         result.content.extend(unshown);
         result
+    }
+
+    /// Whether the text says something before it repeats `data`, such as that this is only a page.
+    /// Several hosts show their model only the structured content, if there is any.
+    fn has_notice_before(&self, data: &Json) -> bool {
+        self.texts().any(|text| has_lines(text, data.as_str()) && !text.starts_with(data.as_str()))
     }
 
     /// Gives the result some content if it has none, and no more than every host takes.
