@@ -214,7 +214,9 @@ fn is_reserved(name: &HeaderName) -> bool {
 }
 
 fn may_be_secret(header: &str) -> bool {
-    !header.to_ascii_lowercase().starts_with("a2a-")
+    let header = header.to_ascii_lowercase();
+    // `Duta-Caller` only names whom a call is for, and opens nothing.
+    !header.starts_with("a2a-") && header != "duta-caller"
 }
 
 fn secret(what: &str, text: &str) -> Result<HeaderValue, ClientError> {

@@ -44,8 +44,9 @@ pub use card::{
 pub use codec::ProtoJson;
 pub use error::{Error, ErrorExt, ErrorJson, ErrorKind, ErrorKindExt};
 pub use json::{
-    BySerde, ExactJson, Json, JsonError, JsonExt, MAX_DEPTH, MAX_VALUES, Metadata, ObjectWriter,
-    WriteJson, check_values, decode, decode_reply, has_lines, replace_lone_surrogates, shows_data, text_around, EXCERPT_NOTICE,
+    BySerde, EXCERPT_NOTICE, ExactJson, Json, JsonError, JsonExt, MAX_DEPTH, MAX_VALUES, Metadata,
+    ObjectWriter, WriteJson, check_values, decode, decode_reply, has_lines,
+    replace_lone_surrogates, shows_data, text_around,
 };
 pub use lenient::LenientReader;
 pub use message::{Artifact, Message, Role, SKILL_ID};

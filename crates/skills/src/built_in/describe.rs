@@ -2,19 +2,18 @@
 
 use duta_engine::{Failure, Outcome};
 use duta_types::clip;
+use duta_types::listing::DESCRIBE;
 use serde_json::{Value, json};
 
 use crate::call_context::CallContext;
 use crate::definition::SkillDefinition;
 use crate::directory::{refusal, whole};
 
-pub(crate) const DESCRIBE: &str = "duta_describe";
-
 pub(super) fn skill() -> SkillDefinition {
     let schema = json!({
         "type": "object",
         "properties": {
-            "skill": { "type": "string", "description": "The skill's id.", "examples": [super::SEARCH] },
+            "skill": { "type": "string", "description": "The skill's id.", "examples": [duta_types::listing::SEARCH] },
         },
         "required": ["skill"],
         "additionalProperties": false,

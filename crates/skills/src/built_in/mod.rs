@@ -10,9 +10,6 @@ use std::sync::{Arc, LazyLock};
 use duta_engine::{Failure, Outcome, Policy, SkillProfile};
 use serde_json::Value;
 
-pub(crate) use describe::DESCRIBE;
-pub(crate) use search::SEARCH;
-
 use crate::call_context::CallContext;
 use crate::definition::SkillDefinition;
 

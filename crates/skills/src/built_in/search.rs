@@ -2,6 +2,7 @@
 
 use duta_engine::{Failure, Outcome};
 use duta_types::Part;
+use duta_types::listing::SEARCH;
 use serde_json::{Value, json};
 
 use crate::call_context::CallContext;
@@ -9,8 +10,6 @@ use crate::definition::SkillDefinition;
 use crate::directory::Page;
 use crate::key_value::examples;
 use crate::result;
-
-pub(crate) const SEARCH: &str = "duta_search";
 
 pub(super) fn skill() -> SkillDefinition {
     let schema = json!({

@@ -9,10 +9,10 @@ use duta_types::clip;
 use serde_json::json;
 
 use super::{Absence, Directory, entry};
-use crate::built_in::{DESCRIBE, SEARCH};
 use crate::definition::SkillDefinition;
 use crate::key_value::examples;
 use crate::wording::{first_sentence, list_within, summary};
+use duta_types::listing::{DESCRIBE, SEARCH};
 
 /// The room for a page's entries, with their ids once more for a data part. The sentences around
 /// them bring a reply to at most 4 KB.

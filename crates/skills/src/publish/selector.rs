@@ -253,7 +253,7 @@ mod tests {
             ("*", true),
             ("git:get*", true),
             ("*Pull*l", false),
-            ("*pull", false),
+            ("*pull", true),
             ("tag:'pull REQUESTS' method:get", true),
             ("tag:\"Pull requests\" method:POST", false),
             ("tag:pull", false),

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 use super::call::RouteError;
 use super::choose::users_parts;
 use super::{FIELDS, PAGES, scan};
-use crate::built_in::{DESCRIBE, SEARCH};
 use crate::definition::SkillDefinition;
 use crate::directory::{Directory, brief_fields, example, refusal, usage};
 use crate::schema::InputErrors;
 use crate::structured_input::{STRUCTURED_INPUT, errors_part, schema_part};
 use crate::wording::list;
+use duta_types::listing::{DESCRIBE, SEARCH};
 
 /// How many skills the description names.
 const LISTED: usize = 20;

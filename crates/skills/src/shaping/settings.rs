@@ -27,7 +27,7 @@ const BODY: &str = "body";
 type Shaped = Result<SkillDefinition, ShapingError>;
 
 impl SkillSettings {
-    /// Publishes the skill under this id. Its source's id is then unknown to callers.
+    /// Publishes the skill under this id. A call under its source's id is told the new one.
     pub fn id(self, id: impl Into<String>) -> Self {
         let id = id.into();
         self.shaped("id", move |skill| rename(skill, &id))

@@ -49,7 +49,7 @@ async fn drive(language: &str, era: &str, version: &str) {
     let mut rest = asked.task();
     rest["data"] = json!({ "mode": "sea" });
     let done = call(&mut client, answer, rest).await;
-    done.says("completed the task").says("\n|   \"total_usd\": 17.4");
+    done.says("completed the task").says("\"total_usd\":17.4");
     assert_eq!(call(&mut client, get, asked.task()).await.text, done.text);
 
     let asked = call(&mut client, send, partial).await;

@@ -279,7 +279,7 @@ async fn the_client_shows_the_link_and_waits_for_the_result() {
     let word = |start: &str| sent.split(start).nth(1).unwrap().split_whitespace().next().unwrap();
     let (task, link) = (word("Task ID:"), word("sign in:"));
     let mut waiting =
-        setup.shell.command(&format!("task get {flags} --wait {task}")).spawn().unwrap();
+        setup.shell.command(&format!("task subscribe {flags} {task}")).spawn().unwrap();
     let mut notes = BufReader::new(waiting.stderr.take().unwrap()).lines();
     assert!(notes.next_line().await.unwrap().unwrap().contains(link));
     setup.api.reply(ok(json!({ "seats": 7 })));

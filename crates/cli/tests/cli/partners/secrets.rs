@@ -65,7 +65,7 @@ async fn a_secret_that_is_swapped_as_kubernetes_does_applies_with_no_restart() {
 
     shell.write("work/secrets/..2/acme", "");
     served.logged("secrets/acme is empty").await;
-    assert!(header_sent(&api, &acme, "authorization").await.contains("next"));
+    assert!(refusal(&acme.say("look").await).contains("no credential"));
 }
 
 #[tokio::test]

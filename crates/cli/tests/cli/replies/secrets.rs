@@ -45,7 +45,7 @@ async fn nor_does_an_upstream_or_an_mcp_server() {
         let site = Published::start(|_| config).await;
         let reply = site.http.say("echo").await;
         assert_eq!(state(&reply), "COMPLETED");
-        assert_says(&text(&reply), &[r#""x-tenant": "[hidden]""#]);
+        assert_says(&text(&reply), &[r#""x-tenant":"[hidden]""#]);
         assert!(!reply.to_string().contains(KEY) && !site.has_stored(KEY), "{source}");
     }
 }

@@ -77,7 +77,7 @@ async fn a_hangup_reloads_and_keys_that_need_a_restart_are_named() {
     served.signal(Signal::HUP);
     served.logged("was reloaded").await;
 
-    let more = "skill = 'other'\n[[agents.b.sources]]\necho = true\n[limits]\nmax_body = 1";
+    let more = "[[agents.a.sources]]\necho = true\nskill = 'other'\n[[agents.b.sources]]\necho = true\n[limits]\nmax_body = 1";
     shell.write("work/duta.toml", ["webhooks = false\n", &key("b"), ECHO, more].concat());
     served.logged("need a restart: agents.a.sources, agents.b, limits.max_body, webhooks").await;
     until(async || send(&caller(&served, "b")).await == 200).await;
@@ -120,7 +120,8 @@ async fn a_rule_that_cannot_take_effect_without_a_restart_is_an_error_in_the_log
     let served = Served::config(&shell, ECHO).await;
     shell.write("work/duta.toml", [ECHO, "[agents.a.skills.echo]\napproval = true"].concat());
     served.logged("nobody can grant them until a restart").await;
-    let both = "read_only = true\n[agents.a.skills.echo]\nallow = 'false'";
+    let both =
+        "[[agents.a.sources]]\necho = true\nskill = 'b'\n[agents.a.skills.echo]\nallow = 'false'";
     shell.write("work/duta.toml", [ECHO, both].concat());
     served.logged("agents.a are NOT in force").await;
 }

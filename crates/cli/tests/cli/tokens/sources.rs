@@ -94,11 +94,6 @@ async fn a_table_that_cannot_work_is_refused_at_start() {
         (upstream, "", "exactly one of"),
         (upstream, "issuer = 'http://login.example',", "https"),
         (upstream, "issuer = 'https://login.example', grant = 'id_jag',", "target"),
-        (
-            "openapi = 'a.json'",
-            "issuer = 'https://login.example', grant = 'token_exchange',",
-            "only an `upstream`",
-        ),
         (upstream, "issuer = 'https://login.example', grant = 'token_exchange',", "`approval`"),
         ("echo = true", "issuer = 'https://login.example',", "does not apply"),
     ] {

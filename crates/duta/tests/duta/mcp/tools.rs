@@ -31,7 +31,9 @@ async fn skills_are_tools_with_schemas_and_annotations() {
     let host = Host::start(desk()).await;
     let mcp = Mcp::new(&host.http);
     let list = mcp.result("tools/list", json!({})).await;
-    let [check, order, echo, _, _] = &list["tools"].as_array().unwrap()[..] else { panic!("{list}") };
+    let [check, order, echo, _, _] = &list["tools"].as_array().unwrap()[..] else {
+        panic!("{list}")
+    };
     assert_eq!(check["inputSchema"]["required"], json!(["count"]));
     assert_eq!(check["inputSchema"]["properties"]["note"]["type"], "string");
     assert_eq!(check["annotations"], json!({ "readOnlyHint": true }));
