@@ -28,7 +28,13 @@ impl Language {
         let step = titles.len().div_ceil(SAMPLE).max(1);
         let titles = Vec::from_iter(titles.step_by(step).map(split));
         let is_used = |(language, one_in): &(Self, usize)| {
-            let is_own = |word: &String| Vocabulary::get().language_of(word) == Some(*language);
+            let is_known = |word: &String| Vocabulary::get().language_of(word) == Some(*language);
+            // Indonesian titles mostly have their verbs with a prefix, as `membuat` is `buat`.
+            let has_prefix = |word: &str| *language == Self::Indonesian && word.starts_with("me");
+            let is_own = |word: &String| {
+                is_known(word)
+                    || (has_prefix(word) && stems(word, Some(*language)).iter().any(is_known))
+            };
             titles.iter().filter(|words| words.iter().any(is_own)).count() * one_in > titles.len()
         };
         let shares = [(Self::Chinese, 6), (Self::Indonesian, 6), (Self::English, 2)];

@@ -46,7 +46,7 @@ pub use error::{Error, ErrorExt, ErrorJson, ErrorKind, ErrorKindExt};
 pub use json::{
     BySerde, EXCERPT_NOTICE, ExactJson, Json, JsonError, JsonExt, MAX_DEPTH, MAX_VALUES, Metadata,
     ObjectWriter, WriteJson, check_values, decode, decode_reply, has_lines,
-    replace_lone_surrogates, shows_data, text_around,
+    replace_lone_surrogates, shows_data, text_around, wrapped_text,
 };
 pub use lenient::LenientReader;
 pub use message::{Artifact, Message, Role, SKILL_ID};

@@ -58,7 +58,9 @@ async fn the_schema_is_the_one_on_record_and_takes_every_example_but_no_mistake(
     };
     let examples = crate::manual::FOLDERS.into_iter().flat_map(pages);
     let examples: Vec<_> = examples.flat_map(|page| blocks(&page)).collect();
-    let examples = examples.iter().filter(|it| it.language == "toml" && !["Cargo.toml", "fragment"].contains(&&*it.note));
+    let examples = examples
+        .iter()
+        .filter(|it| it.language == "toml" && !["Cargo.toml", "fragment"].contains(&&*it.note));
     assert!(examples.clone().count() > 20);
     for example in examples {
         assert_eq!(fault(&example.text), None, "{}", example.text);

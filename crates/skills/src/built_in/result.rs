@@ -49,10 +49,15 @@ async fn read(input: Value, context: CallContext) -> Result<Outcome, Failure> {
          again if its task has been removed.",
     )?;
     let (parts, data) = result_of(&task).ok_or("That task has no JSON result.")?;
-    let shown = filter.json(data.clone()).map_err(|why| why.failure(RESULT, true))?;
-    let whole = shown.content.as_str();
+    let data = crate::result::unwrapped(data).unwrap_or_else(|| data.clone());
+    let mut shown = filter.json(data).map_err(|why| why.failure(RESULT, true))?;
     // Whoever has named only fields that are not there is not sent all the others.
     let has_missed = !shown.is_narrowed && !shown.note.is_empty();
+    if shown.note.contains(" has no ") {
+        shown.note +=
+            " A field that the first call did not show is not stored, and takes a new call.";
+    }
+    let whole = shown.content.as_str();
     let (text, is_last) = match whole.len() <= TEXT_BYTES {
         true => (format!("This is all of the stored result.\n\n{whole}"), true),
         false => StoredResult::new(whole, &id, filter.asked().filter(|_| !has_missed))

@@ -36,8 +36,11 @@ pub(crate) fn usage(skill: &SkillDefinition) -> String {
 pub(super) fn usage_with_result(skill: &SkillDefinition) -> String {
     let mut paths =
         if skill.policy().is_read_only() { skill.outer_result_paths() } else { Vec::new() };
-    // Links are the fields that are least often wanted, so they are the first to be cut.
-    paths.sort_by_key(|path| path.to_lowercase().ends_with("url"));
+    // What names a row is most often wanted, and links least often, so they are the first to be cut.
+    paths.sort_by_cached_key(|path| {
+        let ends_with = |ending: &&str| path.to_lowercase().ends_with(ending);
+        (ends_with(&"url"), !["id", "name", "number", "title", "state"].iter().any(ends_with))
+    });
     let (heading, result) = (heading(skill, ABOUT_CHARS), result(&paths, BRIEF_RESULT_BYTES));
     format!("{heading}{}{result}{}", brief_fields(skill), how_to_call(skill))
 }

@@ -190,11 +190,19 @@ impl Directory {
         if caller.is_anonymous() && self.own().iter().any(|it| !it.policy().is_public()) {
             notes += "\nCallers who sign in are offered more skills.";
         }
+        let lacks_scope = |it: &SkillDefinition| !it.policy().admits(caller);
+        if !caller.is_anonymous() && asks_for_change && self.own().iter().any(lacks_scope) {
+            notes +=
+                "\nSome skills are not shown, since they need a scope that your credential lacks.";
+        }
         let withholds = || self.absent.iter().any(|(_, why)| matches!(why, Absence::Write));
         if asks_for_change && withholds() && self.open_to(caller).next().is_some() {
             notes += match self.own().iter().all(|skill| skill.policy().is_read_only()) {
                 true => "\nThe operator has published no skill that changes anything.",
-                false => "\nThe operator has published only some of the skills that change things.",
+                false => {
+                    "\nThe operator has published only some of the skills that change things, so \
+                     check that one does what you mean before you call it."
+                }
             };
         }
         notes

@@ -151,7 +151,7 @@ impl<'a> StoredResult<'a> {
             let shown = list(names.iter().map(|name| clip(name, NAME_CHARS)), MAX_NAMES);
             let call = self.call(Position::default(), Some(&example_fields(&names)));
             notice += &format!(
-                "\nIts fields are {shown}. To get all of it with only the fields that you need, \
+                "\nIts fields include {shown}. To get all of it with only the fields that you need, \
                  name them here, with a dot before a field's own field:\n{call}"
             );
         }
@@ -232,7 +232,7 @@ mod tests {
         });
         let texts = read_through(&whole.to_string());
         assert!(texts[0].contains("rows 1 to 4 of 100 in `page.rows`. It leaves out included (20"));
-        assert!(texts[0].contains("Its fields are id, body."), "{}", texts[0]);
+        assert!(texts[0].contains("Its fields include id, body."), "{}", texts[0]);
         let mut all = Vec::new();
         for text in &texts {
             let part: Value = shown(text).parse().unwrap();

@@ -4,7 +4,7 @@ pub(crate) mod excerpt;
 mod outline;
 
 use duta_engine::Outcome;
-use duta_types::{Json, Part};
+use duta_types::{Json, Part, wrapped_text};
 
 /// The key in a result's metadata that has the call for the next page of its list.
 pub const NEXT_PAGE: &str = "nextPage";
@@ -27,6 +27,12 @@ pub fn readable(json: &Json, task: &str) -> String {
         whole if whole.len() <= TEXT_BYTES => whole.to_owned(),
         whole => excerpt::preview(whole, task),
     }
+}
+
+/// The object or list whose text is in `data`, as the Python SDKs of MCP wrap a tool's text.
+pub fn unwrapped(data: &Json) -> Option<Json> {
+    let text = wrapped_text(data)?;
+    Json::parse(&text).ok().filter(|json| json.as_str().starts_with(['{', '[']))
 }
 
 /// The text that goes before a result that is a file.

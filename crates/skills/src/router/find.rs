@@ -1,5 +1,6 @@
 //! Finds the one call among the parts of a message.
 
+use duta_types::listing::{DESCRIBE, SEARCH};
 use duta_types::{Content, ExactJson, Json, Part, check_values};
 
 use super::call::{ParsedCall, RouteError};
@@ -138,6 +139,11 @@ impl Skills {
             };
             self.directory.by_id.contains_key(word) && !plain_input.is_some_and(is_input)
         };
+        if let Some((_, call)) =
+            plain_lookup(bare).filter(|(id, _)| is_skill(id) && self.directory.is_built_in(id))
+        {
+            return Ok(vec![call]);
+        }
         let calls = match implied.filter(|_| key_value::starts(bare)).map(|_| key_value::read(bare))
         {
             Some(Ok((input, ""))) => Ok(vec![ParsedCall::unnamed(input)]),
@@ -163,6 +169,15 @@ impl Skills {
             Err(_) => Ok(Vec::new()),
         }
     }
+}
+
+/// Reads `duta_search some words` or `duta_describe id`, and returns that skill's id with the call.
+fn plain_lookup(text: &str) -> Option<(&str, ParsedCall)> {
+    let (id, rest) = text.split_once(char::is_whitespace)?;
+    let (_, field) = [(SEARCH, "query"), (DESCRIBE, "skill")].into_iter().find(|it| it.0 == id)?;
+    let words = Some(rest.trim()).filter(|rest| !rest.contains(['=', '{']))?;
+    let call = serde_json::json!({ "skill": id, "input": { field: words } });
+    Some((id, ParsedCall::from_json(call.into())))
 }
 
 fn written(part: &Part) -> Option<&str> {

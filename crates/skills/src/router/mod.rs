@@ -110,7 +110,8 @@ impl Skills {
 
     /// Adds a skill. A server refuses to start if two have one id.
     pub fn skill(mut self, skill: Skill) -> Self {
-        let skill = SkillDefinition::of(skill);
+        let mut skill = SkillDefinition::of(skill);
+        skill.allow_chosen_fields();
         let (id, presets) = (skill.id().to_owned(), skill.presets.clone());
         let published = Arc::new(PublishedSkill { id, presets });
         Arc::make_mut(&mut self.by_origin).extend(skill.origin.map(|it| (it, published.clone())));

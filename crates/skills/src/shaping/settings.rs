@@ -82,6 +82,15 @@ impl SkillSettings {
     }
 }
 
+impl SkillDefinition {
+    /// Lets its result lack any field, since a caller may choose some with `duta_fields`.
+    pub(crate) fn allow_chosen_fields(&mut self) {
+        if self.schema().is_some() {
+            change_output_schema(self, |schema| output_schema::relax(schema, |_| true));
+        }
+    }
+}
+
 fn rename(mut skill: SkillDefinition, id: &str) -> Shaped {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
     let is_valid = id.len() <= MAX_ID_BYTES

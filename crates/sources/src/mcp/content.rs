@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use duta_engine::{Failure, Outcome};
 use duta_skills::{CallContext, Filtered, ResultFilter, UnreadableReply, result};
-use duta_types::{Content, Json, Part, clip};
+use duta_types::{Content, EXCERPT_NOTICE, Json, Part, clip, text_around};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,7 +54,12 @@ pub(super) fn outcome(
         return Err(Failure::new(format!("`{}` failed: {why}", skill.id)));
     }
     let in_text = || Json::parse(&text).ok().filter(|_| text.trim_start().starts_with(['{', '[']));
-    let data = structured.or_else(in_text);
+    // The Python SDKs give each item of a list as a text of its own.
+    let in_texts = || {
+        let are_rows = texts.len() > 1 && texts.iter().all(|it| it.trim_start().starts_with('{'));
+        are_rows.then(|| Json::parse(&format!("[{}]", texts.join(","))).ok())?
+    };
+    let data = structured.or_else(in_text).or_else(in_texts);
     if data.is_none() && tool.promises_data {
         return Err(invalid());
     }
@@ -70,6 +75,19 @@ pub(super) fn outcome(
     let text = match &data {
         Some(data) if text.is_empty() || repeats(&text, data) => {
             result::readable(data, turn.task_id())
+        }
+        // Another Duta's excerpt names a task of its own, which this server's callers cannot read.
+        Some(data)
+            if text.contains(EXCERPT_NOTICE)
+                && let Some(others) = text_around(&text, data) =>
+        {
+            (result::readable(data, turn.task_id()) + "\n\n" + &others).trim_end().to_owned()
+        }
+        Some(data)
+            if text.len() > result::TEXT_BYTES
+                && let Some(json) = result::unwrapped(data) =>
+        {
+            result::readable(&json, turn.task_id())
         }
         None if text.is_empty() && mentions.is_empty() => "Done. The result was empty.".to_owned(),
         _ => text,

@@ -21,7 +21,7 @@ use serde_json::value::RawValue;
 
 pub use decode::{decode, decode_reply};
 pub use exact::ExactJson;
-pub use shown::{EXCERPT_NOTICE, has_lines, shows_data, text_around};
+pub use shown::{EXCERPT_NOTICE, has_lines, shows_data, text_around, wrapped_text};
 pub use surrogates::replace_lone_surrogates;
 pub(crate) use write::quote;
 pub use write::{BySerde, ObjectWriter, WriteJson};

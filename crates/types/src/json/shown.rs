@@ -11,7 +11,7 @@ pub const EXCERPT_NOTICE: &str = "This text has only a part of the result.";
 /// that read only text.
 pub fn text_around(text: &str, data: &Json) -> Option<String> {
     let is_data = |text: &str| Json::parse(text).is_ok_and(|json| json == *data);
-    if is_data(text) {
+    if is_data(text) || wrapped_text(data).is_some_and(|wrapped| wrapped == text) {
         return Some(String::new());
     }
     let mut follows_notice = false;
@@ -28,6 +28,11 @@ pub fn shows_data(text: &str, data: &Json) -> bool {
         || has_lines(text, data.as_str())
         || has_lines(text, &data.pretty())
         || data.to_tree().is_ok_and(|data| starts_with_value(text, &data))
+}
+
+/// The text in `{"result": TEXT}`, which is how the Python SDKs of MCP repeat a tool's text as data.
+pub fn wrapped_text(data: &Json) -> Option<String> {
+    serde_json::from_str(data.as_str().strip_prefix(r#"{"result":"#)?.strip_suffix('}')?).ok()
 }
 
 /// Whether `text` contains `lines` as whole lines.

@@ -6,7 +6,7 @@ use super::gitea::{ISSUES, published, with_issues};
 use super::{assert_says, data};
 use crate::call::shell::Shell;
 use crate::harness::Served;
-use crate::serve::http::{Http, state, text};
+use crate::serve::http::{Http, state, text, until};
 
 const TEXT_BYTES: usize = 32 << 10;
 
@@ -33,7 +33,7 @@ async fn a_large_page_is_read_to_its_end_from_the_store_while_the_api_is_down() 
 
     let mut shown = text(&page);
     assert!(shown.len() < 8 << 10, "{shown}");
-    assert_says(&shown, &["It shows rows 1 to", "of 50.", "Its fields are id, url,"]);
+    assert_says(&shown, &["It shows rows 1 to", "of 50.", "Its fields include id, url,"]);
     let mut seen = rows(&shown);
     while !shown.contains("The stored result ends here.") {
         shown = text(&http.say(calls(&shown).last().unwrap()).await);
@@ -61,9 +61,34 @@ async fn a_large_page_is_read_to_its_end_from_the_store_while_the_api_is_down() 
     let over_mcp = tool("duta_result", json!({ "task": task, "duta_fields": ["title"] })).await;
     assert_eq!(over_mcp.matches("Issue 130").count(), 1, "{over_mcp}");
 
+    let as_suggested = tool("duta_result", calls(&text(&all))[0].parse().unwrap()).await;
+    assert!(as_suggested.contains("Issue 77"), "{as_suggested}");
+    let found = text(&http.say("duta_search list PRs").await);
+    assert!(found.starts_with("`repoListPullRequests`"), "{found}");
+
     let printed = shell.text(&format!("task get {task} --agent-card {}", served.url)).await;
     assert_eq!(printed.matches("Issue 130").count(), 1);
     assert!(printed.contains(r#""Issue 1""#) && !printed.contains("duta_result"));
+}
+
+#[tokio::test]
+async fn a_duta_in_front_of_another_s_tools_reads_on_in_its_own_task() {
+    let (behind, shell) = (Shell::new(), Shell::new());
+    let all = Value::from_iter((0..4000).map(|id| json!({ "id": id, "note": "private" })));
+    behind.write("work/rows.json", all.to_string());
+    let source = "{ exec = ['cat', 'rows.json'], skill = 'rows', read_only = true }";
+    let config = format!("agents.a = {{ listing = 'compact', sources = [{source}] }}");
+    let inner = Served::config(&behind, &config).await;
+    let config = format!("agents.a.sources = [{{ mcp = '{}/mcp' }}]", inner.url);
+    let served = Served::config(&shell, &config).await;
+    let http = Http::new(&served.url);
+    until(async || http.get("/.well-known/agent-card.json").await.text.contains("rows")).await;
+
+    let first = http.say(r#"{"skill": "rows", "input": {"text": "all"}}"#).await;
+    let shown = text(&first);
+    assert_eq!(calls(&shown).len(), 2);
+    assert!(calls(&shown).iter().all(|it| it.contains(first["task"]["id"].as_str().unwrap())));
+    assert_eq!(rows(&text(&http.say(calls(&shown)[1]).await))[0]["id"], rows(&shown).len());
 }
 
 #[tokio::test]

@@ -42,6 +42,17 @@ async fn indonesian_and_chinese_documents_are_searched_in_their_own_words() {
     }
     assert!(said(&agent, "duta_search query=letters").await.contains("which is Indonesian"));
 
+    let with_prefixes = Api::of(&[
+        ["post", "/a", "a", "Pembatalan pesanan"],
+        ["post", "/b", "b", "Membuat pesanan baru"],
+        ["get", "/c", "c", "Pelacakan pengiriman"],
+    ]);
+    let api = with_prefixes.await;
+    let agent = as_ada(api.publisher()).await;
+    for (query, id) in [("buat pesanan", "b"), ("lacak kiriman", "c")] {
+        assert_eq!(found(&agent, query).await[0], id, "{query}");
+    }
+
     let chinese = Api::of(&[
         ["post", "/a", "a", "分页获取用户列表"],
         ["post", "/b", "b", "删除用户"],

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use duta_engine::StreamReply;
 use duta_engine::ext::*;
+use duta_types::listing::DESCRIBE;
 use duta_types::mcp::TOOL_CALL;
 use duta_types::{
     Error, ErrorExt, ErrorKind, ErrorKindExt, Json, Message, Operation, Part, Request, SKILL_ID,
@@ -19,7 +20,7 @@ use super::follow::{TaskResponder, ToolCallFollower};
 use super::question::{FormResponse, TaskQuestion};
 use super::request::McpParams;
 use super::response::McpErrorReply;
-use super::skill_tools::{SkillTool, with_wrapped_examples};
+use super::skill_tools::{SkillTool, unwrapped, with_wrapped_examples};
 use super::tool::{PublishedTool, TEXT};
 use super::{McpCall, cancel, payment, random_id, task_tool, unexpected};
 use crate::binding::{Exchange, header};
@@ -56,11 +57,15 @@ impl McpCall<'_> {
             Some(Err(error)) => return self.error_as_result(Err(error)),
             None => {
                 let tool = catalog.tool(&name).ok_or_else(|| {
+                    let why = match catalog.has_search() {
+                        true => format!(", or ask `{DESCRIBE}` whether it is withheld"),
+                        false => String::new(),
+                    };
                     McpErrorReply::params(format!(
-                        "there is no tool `{name:.100}`; see `tools/list`"
+                        "there is no tool `{name:.100}`; see `tools/list`{why}"
                     ))
                 })?;
-                (tool, arguments)
+                (tool, unwrapped(tool, &arguments).unwrap_or(arguments))
             }
         };
         // `duta_read` and `duta_write` have no output schema, whatever the skill has.

@@ -94,6 +94,18 @@ impl Catalog {
         list
     }
 
+    /// Every tool of the agent's own that `caller` may use, for another Duta, which has its own
+    /// built-in skills and must apply its rules to each tool.
+    pub(super) fn own_list(&self, caller: &Caller, version: McpVersion) -> Vec<Cow<'_, Json>> {
+        let (own, ..) = self.usable(caller);
+        own.into_iter().map(|tool| Cow::Borrowed(tool.description(version))).collect()
+    }
+
+    /// Whether a large result can be read on with a tool. An upstream's cannot.
+    pub(super) fn reads_on(&self) -> bool {
+        self.tools[self.own_count..].iter().any(|tool| tool.name == RESULT)
+    }
+
     /// What a host is to tell its model of the server.
     pub(super) fn instructions(&self, caller: &Caller) -> String {
         let (.., is_compact) = self.usable(caller);

@@ -1,7 +1,7 @@
 //! Turns the parts of a task or a message into a tool's result.
 
 use duta_engine::REPEAT;
-use duta_types::{Json, Part, Task, TaskState, has_lines, shows_data};
+use duta_types::{EXCERPT_NOTICE, Json, Part, Task, TaskState, has_lines, shows_data};
 use rmcp::model::ContentBlock;
 use serde::Serialize;
 
@@ -20,6 +20,8 @@ pub(super) struct ResultForm {
     pub(super) version: McpVersion,
     /// Whether the client has asked for all of the data and files, as a program does.
     pub(super) is_whole: bool,
+    /// Whether the client has a tool with which to read on in a result whose text is shortened.
+    pub(super) reads_on: bool,
     pub(super) data: DataUse,
 }
 
@@ -149,8 +151,11 @@ impl ToolResult {
                 return result;
             }
         }
+        let is_shown = |text: &str, data| {
+            shows_data(text, data) && (form.reads_on || !text.contains(EXCERPT_NOTICE))
+        };
         let unshown: Vec<_> = match data[..] {
-            [lone] if result.texts().any(|text| shows_data(text, lone)) => Vec::new(),
+            [lone] if result.texts().any(|text| is_shown(text, lone)) => Vec::new(),
             _ => data.iter().map(|data| ContentBlock::text(data.as_str())).collect(),
         };
         result.content.extend(unshown);

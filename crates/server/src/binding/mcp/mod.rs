@@ -106,8 +106,9 @@ async fn answer(
         }
         return Ok(reply::json(StatusCode::ACCEPTED, ""));
     };
-    let client = ClientFeatures::of(exchange.head, &method, &params)?;
+    let mut client = ClientFeatures::of(exchange.head, &method, &params)?;
     let responder = Responder::new(id, client.version, Arc::clone(&catalog));
+    client.results.reads_on = catalog.reads_on();
     let call = McpCall { exchange, caller, agent, catalog, client, responder };
     match (&*method, call.client.version.is_stateless()) {
         ("initialize", false) => Ok(call.initialize(&params)),
@@ -194,8 +195,11 @@ impl McpCall<'_> {
         if params.cursor.as_ref().is_some_and(|cursor| !cursor.is_empty()) {
             return Err(McpErrorReply::params("the list has one page; leave out `cursor`"));
         }
+        let is_duta = super::header(self.exchange.head, "user-agent")
+            .is_some_and(|it| it.starts_with("duta/"));
+        let list = if is_duta { Catalog::own_list } else { Catalog::list };
         let mut reply =
-            self.page(List { tools: self.catalog.list(&self.caller, self.client.version) });
+            self.page(List { tools: list(&self.catalog, &self.caller, self.client.version) });
         compression::compress(self.exchange.head, &mut reply);
         Ok(reply)
     }

@@ -190,6 +190,7 @@ impl ClientFeatures {
             results: ResultForm {
                 version,
                 is_whole: wants_whole_result(head, meta),
+                reads_on: false,
                 data: DataUse::default(),
             },
         };

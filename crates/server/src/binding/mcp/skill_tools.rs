@@ -57,9 +57,11 @@ impl SkillTool {
              It can call {}",
             listing::overview(skills, GROUPS_BYTES)
         );
+        let input = "The skill's fields, if it has any. Add \"duta_fields\": [\"a\", \"b.c\"] to get only \
+                     those fields of the result, and \"duta_pages\": N for N pages of a list";
         let properties = json!({
             "skill": { "type": "string", "description": format!("The skill's id, from `{SEARCH}`") },
-            "input": { "type": "object", "description": "The skill's fields, if it has any" },
+            "input": { "type": "object", "description": input },
         });
         let tool = json!({
             "name": self.name(),
@@ -119,6 +121,13 @@ impl SkillTool {
         let why = format!("Nothing was run: `{id}` has effects, so call it with `{WRITE}`.");
         Err(Error::new(ErrorKind::InvalidParams, why))
     }
+}
+
+/// The input in `arguments`, if those are a whole call of `tool`'s skill, as a result suggests one.
+pub(super) fn unwrapped(tool: &PublishedTool, arguments: &Json) -> Option<Json> {
+    let call = Some(arguments).filter(|it| it.as_str().starts_with(r#"{"skill":"#))?;
+    let Arguments { skill, input } = call.to().ok()?;
+    input.filter(|input| input.is_object() && tool.skill() == Some(&skill))
 }
 
 /// `hint`, with each example of the skill's input wrapped as the arguments of these tools.
