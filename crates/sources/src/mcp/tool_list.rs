@@ -229,6 +229,8 @@ async fn list(connection: &McpConnection, limit: usize) -> Result<(ToolList, Dur
     let follows_empty = is_sessionless;
     for _ in 0..MAX_PAGES {
         let is_after_empty = params["cursor"] == "";
+        // By this another Duta knows to list all of its skills, and none of its built-in ones.
+        params["_meta"] = json!({ duta_types::hops::KEY: 1 });
         let mut page = match connection.request("tools/list", params).await {
             Err(McpError::Refused { code, .. })
                 if is_after_empty && code == ErrorCode::INVALID_PARAMS.0 =>

@@ -125,7 +125,7 @@ async fn answers_follows_and_cancels(language: &str, era: &str) {
     let url = server.url();
     tokio::spawn(server.run_until(std::future::pending()));
     let mut client = Driver::start(language, era, &url, json!({})).await;
-    assert_eq!(client.names().await, ["paint", "duta_result", "duta_task"]);
+    assert_eq!(client.names().await, ["paint", "duta_task"]);
 
     let red = json!({ "colour": "red" });
     let call =

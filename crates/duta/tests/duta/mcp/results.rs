@@ -28,7 +28,7 @@ impl Agent for Reports {
             "small" => both(rows(2).to_string(), 2),
             "large" => both(format!("{:#}\n\nThat is all.", rows(100)), 100),
             "titled" => both("The report".to_owned(), 100),
-            "shortened" => both("The first rows. Pick others with duta_fields.".to_owned(), 5_000),
+            "shortened" => both("This text has only a part of the result.\n\n[]".to_owned(), 100),
             "huge" => vec![Part::text("é\"".repeat(400_000))],
             _ => vec![Part::text("")],
         }))
@@ -42,9 +42,10 @@ async fn data_goes_beside_the_text_only_if_it_is_small_promised_or_asked_for() {
     let asking = |said: &str| json!({ "text": said });
     assert_eq!(mcp.call("plain", asking("small")).await["structuredContent"], rows(2));
     assert_eq!(mcp.call("promised", asking("large")).await["structuredContent"], rows(100));
-    for (said, shown) in [("large", 100), ("titled", 100), ("shortened", 0)] {
+    // This agent has no tool that reads on, so a shortened text is followed by all of its data.
+    for said in ["large", "titled", "shortened"] {
         let result = mcp.call("plain", asking(said)).await;
-        assert_eq!(result.to_string().matches("a row of a table").count(), shown, "{said}");
+        assert_eq!(result.to_string().matches("a row of a table").count(), 100, "{said}");
         assert_eq!(result.get("structuredContent"), None);
     }
 

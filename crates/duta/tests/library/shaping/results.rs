@@ -115,13 +115,12 @@ async fn links_to_the_api_are_relative_by_default_but_a_file_is_left_alone() {
         let all = stored(&ada.send(call).await);
         assert!(all.contains("issues") && !all.contains("localhost"), "{all}");
     }
-    let url = format!("http://localhost:{}/issues/1", api.port);
     let task = ada.send("raw kind=file").await;
     assert_eq!(data(&task)["url"], "/issues/1");
     let duta::types::Content::Raw(file) = &task.artifacts[0].parts[2].content else {
         panic!("{task:?}")
     };
-    assert!(String::from_utf8_lossy(file).contains(&url));
+    assert!(String::from_utf8_lossy(file).contains(&format!("localhost:{}", api.port)));
 }
 
 #[tokio::test]

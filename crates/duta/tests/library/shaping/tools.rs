@@ -119,7 +119,7 @@ async fn a_tools_output_schema_stays_true_and_checks_paths() {
         )
     };
     let (hidden, input) = schema(settings().hide(["email"])).await;
-    assert_eq!(hidden["required"], json!(["login", "url"]));
+    assert_eq!(hidden.get("required"), None);
     assert_eq!(hidden["properties"]["url"]["format"], "uri-reference");
     assert!(!hidden.to_string().contains("email") && !input.contains("duta_fields"));
     let (narrowed, input) = schema(settings().fields(["login"])).await;

@@ -195,9 +195,7 @@ impl McpCall<'_> {
         if params.cursor.as_ref().is_some_and(|cursor| !cursor.is_empty()) {
             return Err(McpErrorReply::params("the list has one page; leave out `cursor`"));
         }
-        let is_duta = super::header(self.exchange.head, "user-agent")
-            .is_some_and(|it| it.starts_with("duta/"));
-        let list = if is_duta { Catalog::own_list } else { Catalog::list };
+        let list = if params.hops().is_some() { Catalog::own_list } else { Catalog::list };
         let mut reply =
             self.page(List { tools: list(&self.catalog, &self.caller, self.client.version) });
         compression::compress(self.exchange.head, &mut reply);
