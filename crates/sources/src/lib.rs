@@ -9,6 +9,10 @@
 mod setters;
 
 #[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
+#[cfg_attr(
+    not(all(feature = "mcp", feature = "openapi", feature = "upstream")),
+    allow(dead_code, unused_imports, reason = "each kind of source uses a part of it")
+)]
 mod credentials;
 pub mod echo;
 #[cfg(feature = "exec")]

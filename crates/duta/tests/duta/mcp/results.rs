@@ -50,7 +50,7 @@ async fn data_goes_beside_the_text_only_if_it_is_small_promised_or_asked_for() {
     }
 
     let whole = mcp.call_for_all("plain", asking("shortened")).await;
-    assert_eq!(whole["structuredContent"], rows(5_000));
+    assert_eq!(whole["structuredContent"], rows(100));
     let (http, body) =
         mcp.request("tools/call", json!({ "name": "plain", "arguments": asking("large") }));
     let reply = http.call("POST /mcp?result=whole", body).await;

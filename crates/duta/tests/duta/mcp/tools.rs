@@ -45,7 +45,7 @@ async fn skills_are_tools_with_schemas_and_annotations() {
     let name = order["name"].as_str().unwrap();
     assert_eq!(mcp.call(name, json!({ "count": "2" })).await["structuredContent"], json!([2]));
     let old = Mcp::old(&host.http).await.call(name, json!({ "count": 2 })).await;
-    assert_eq!((text(&old).as_str(), old.get("structuredContent")), ("[\n  2\n]", None));
+    assert_eq!((text(&old).as_str(), old.get("structuredContent")), ("[2]", None));
     let said = r#"{"skill": "check", "input": {"count": 1}}"#;
     assert_eq!(text(&mcp.call("echo", json!({ "text": said })).await), said);
 }
