@@ -155,7 +155,7 @@ impl Source for Mcp {
                 position: context.position,
                 limits: context.limits.clone(),
             });
-            let warning = wait_for_start(&server, context).await?;
+            let warning = wait_for_start(&server, context).await.map_err(SourceError::redacted)?;
 
             // The subscription comes before the first list, so that no change falls between the two.
             let changes = server.lister.changes.subscribe();

@@ -98,8 +98,7 @@ impl OpenApi {
             show_progress(redactor.text(&format!("Reading {}", self.document)).into_owned());
         let api = Api::load(&self.document, options, &connector).await;
         drop(progress);
-        // The redactor ends with this function, so the error cannot be redacted later.
-        let mut api = api.map_err(|it| SourceError::Document(redaction::redact(it.to_string())))?;
+        let mut api = api.map_err(|error| SourceError::Document(error.to_string()).redacted())?;
 
         // The server that the document names may have a key in its path.
         secrets.add_url(&api.base_url);

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::settings::UpstreamSettings;
+use super::stored_result;
 
 /// The most referenced tasks that are translated, since each costs a read of the store.
 const MAX_REFERENCES: usize = 100;
@@ -85,6 +86,7 @@ pub(super) async fn request(
             (String::new(), derived_id(context))
         }
     };
+    stored_result::translate_call(&mut message.parts, turn, settings).await;
     for id in std::mem::take(&mut message.reference_task_ids).iter().take(MAX_REFERENCES) {
         let stored = turn.referenced_bookmark(id).await;
         let referenced = stored.and_then(|stored| Bookmark::read(&stored, settings));

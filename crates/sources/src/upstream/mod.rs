@@ -12,6 +12,7 @@ mod relay;
 mod relayed_artifacts;
 mod settings;
 mod source;
+mod stored_result;
 
 use std::sync::Arc;
 

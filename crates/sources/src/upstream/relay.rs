@@ -19,6 +19,7 @@ use super::errors::{is_denial, is_refusal, upstream_failure, was_not_acted_on};
 use super::forward::{self, Bookmark, UpstreamPause, derived_id};
 use super::outcome::{map_text, stop_watching_approval, undelivered};
 use super::relayed_artifacts::RelayedArtifacts;
+use super::stored_result::translate_excerpt;
 use crate::credentials::CredentialError;
 
 /// How long to wait for a stream to end at `AUTH_REQUIRED`, before showing that it goes on.
@@ -370,6 +371,8 @@ impl TurnRelay<'_> {
 
     async fn adopt_artifact(&mut self, mut artifact: Artifact) -> Artifact {
         artifact.artifact_id = derived_id(["artifact", self.turn.task_id(), &artifact.artifact_id]);
+        let settings = &self.upstream.settings;
+        translate_excerpt(&mut artifact.parts, &self.task, self.turn, settings).await;
         self.inline_upstream_files(&mut artifact.parts).await;
         artifact
     }

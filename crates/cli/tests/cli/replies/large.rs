@@ -92,6 +92,32 @@ async fn a_duta_in_front_of_another_s_tools_reads_on_in_its_own_task() {
 }
 
 #[tokio::test]
+async fn through_an_upstream_a_caller_reads_on_only_in_its_own_result() {
+    let (behind, shell) = (Shell::new(), Shell::new());
+    let all = Value::from_iter((0..4000).map(|id| json!({ "id": id, "note": "private" })));
+    behind.write("work/rows.json", all.to_string());
+    let inner =
+        Served::config(&behind, "agents.a.sources = [{ exec = ['cat', 'rows.json'] }]").await;
+    let config = format!(
+        "auth.api_keys = [{{ caller = 'a', key = 'a' }}, {{ caller = 'b', key = 'b' }}]\n\
+         agents.a.sources = [{{ upstream = '{}' }}]",
+        inner.url
+    );
+    let served = Served::config(&shell, &config).await;
+    let [ann, bob] = ["a", "b"].map(|key| Http::new(&served.url).with("x-api-key", key));
+
+    let mut shown = text(&ann.say("all").await);
+    let mut seen = rows(&shown).len();
+    for _ in 0..2 {
+        let read_on = *calls(&shown).last().unwrap();
+        assert_says(&text(&bob.say(read_on).await), &["You have no task with that id"]);
+        shown = text(&ann.say(read_on).await);
+        assert_eq!(rows(&shown)[0]["id"], seen);
+        seen += rows(&shown).len();
+    }
+}
+
+#[tokio::test]
 async fn a_command_s_large_json_is_read_on_only_by_who_may_see_its_task() {
     let shell = Shell::new();
     let all = Value::from_iter((0..4000).map(|id| json!({ "id": id, "note": "private" })));
