@@ -9,6 +9,8 @@ use std::sync::{Arc, Weak};
 use duta_trust::secrets::Redactor;
 use parking_lot::RwLock;
 
+use crate::SourceError;
+
 static REDACTORS: RwLock<Vec<Weak<Redactor>>> = RwLock::new(Vec::new());
 
 /// Has [`redact`] hide what `redactor` knows, including what it learns later, for as long as it lives.
@@ -31,4 +33,10 @@ pub fn redact(text: impl Into<String>) -> String {
         Cow::Owned(redacted) => redacted,
         Cow::Borrowed(_) => text,
     })
+}
+
+/// Redacts the error of a source that fails to load. The source must call this while it still holds
+/// its redactor.
+pub fn redact_error(error: SourceError) -> SourceError {
+    error.redacted()
 }

@@ -250,9 +250,8 @@ impl Default for SourceLimits {
 }
 
 impl SourceError {
-    /// The error without any secret that its text may quote. A source that fails to load must call
-    /// this itself, while it still holds its redactor.
-    pub fn redacted(self) -> Self {
+    /// The error without any secret that its text may quote.
+    pub(crate) fn redacted(self) -> Self {
         match self {
             Self::Setting(text) => Self::Setting(redact(text)),
             Self::Document(text) => Self::Document(redact(text)),

@@ -21,7 +21,11 @@ pub(crate) struct Gitea {
 
 impl Gitea {
     pub(crate) async fn start(shell: &Shell, users: &[&str]) -> Self {
-        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        // Gitea takes seconds to listen. Until then this socket keeps its port from other tests.
+        let reserved = tokio::net::TcpSocket::new_v4().unwrap();
+        reserved.set_reuseaddr(true).unwrap();
+        reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let free = reserved.local_addr().unwrap();
         // Its links name it `localhost`, as those of a server behind a proxy name another host.
         let settings = format!(
             "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\n\
@@ -42,7 +46,7 @@ impl Gitea {
             let printed =
                 run(&home, &format!("admin user generate-access-token {name} --scopes all --raw"))
                     .await;
-            tokens.push(printed.lines().last().unwrap().to_owned());
+            tokens.push(printed.lines().find(|line| line.len() == 40).unwrap().to_owned());
         }
         let gitea = Self { url: format!("http://{free}"), tokens, _server: spawn(&home, "web") };
         until(async || gitea.api(0).try_call("GET /version", "").await.is_some()).await;

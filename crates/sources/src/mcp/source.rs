@@ -155,7 +155,8 @@ impl Source for Mcp {
                 position: context.position,
                 limits: context.limits.clone(),
             });
-            let warning = wait_for_start(&server, context).await.map_err(SourceError::redacted)?;
+            let warning =
+                wait_for_start(&server, context).await.map_err(redaction::redact_error)?;
 
             // The subscription comes before the first list, so that no change falls between the two.
             let changes = server.lister.changes.subscribe();

@@ -98,7 +98,8 @@ impl OpenApi {
             show_progress(redactor.text(&format!("Reading {}", self.document)).into_owned());
         let api = Api::load(&self.document, options, &connector).await;
         drop(progress);
-        let mut api = api.map_err(|error| SourceError::Document(error.to_string()).redacted())?;
+        let mut api =
+            api.map_err(|error| redaction::redact_error(SourceError::Document(error.to_string())))?;
 
         // The server that the document names may have a key in its path.
         secrets.add_url(&api.base_url);
