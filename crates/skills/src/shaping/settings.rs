@@ -220,7 +220,6 @@ fn choose_fields(mut skill: SkillDefinition, written: &[String]) -> Shaped {
         skill.filter.usual = Some(paths.into());
         skill.filter.takes_fields = skill.schema().is_some();
         advertise_fields(&mut skill.profile);
-        change_output_schema(&mut skill, |schema| output_schema::relax(schema, |_| true));
     }
     match unknown {
         Some(path) => Err(ShapingError::no_such_field("fields", path, skill)),

@@ -4,10 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use duta_engine::{Failure, Outcome};
 use duta_skills::{CallContext, Filtered, ResultFilter, UnreadableReply, result};
-use duta_types::{Content, EXCERPT_NOTICE, Json, Part, clip, text_around};
+use duta_types::{Content, EXCERPT_NOTICE, Json, Part, clip, text_around, wrapped_text};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::error::McpError;
 use super::message;
@@ -20,13 +19,6 @@ struct ResultContent {
     texts: Vec<String>,
     /// The files and the links.
     files: Vec<Part>,
-}
-
-/// How the Python SDKs give a tool's text as structured content too.
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrappedText {
-    result: String,
 }
 
 pub(super) fn outcome(
@@ -126,8 +118,8 @@ fn filtered(
     filter: &ResultFilter,
 ) -> Result<Filtered<(String, Option<Json>)>, UnreadableReply> {
     let Some(data) = data else { return Ok(filter.text(text)?.map(|text| (text, None))) };
-    if let Some(Ok(WrappedText { result })) = filter.prunes().then(|| data.to()) {
-        let wrap = |result: String| (result.clone(), Json::of(&WrappedText { result }).ok());
+    if let Some(result) = filter.prunes().then(|| wrapped_text(&data)).flatten() {
+        let wrap = |result: String| (result.clone(), Some(json!({ "result": result }).into()));
         return Ok(filter.text(result)?.map(wrap));
     }
     let data = filter.json(data)?;
