@@ -15,6 +15,17 @@ const DAY: u64 = 24 * HOUR;
 pub struct TaskLimits {
     /// The most bytes that are stored for one task.
     pub max_task_size: usize,
+    /// The most bytes that all callers together hold in memory for bodies, replies and reads. With
+    /// `None` it is 512 MiB, or a quarter of the memory that the process may use if that is less.
+    pub max_in_flight: Option<usize>,
+    /// The most bytes that one caller has stored. With `None` it is half of the disk, and there is
+    /// no limit on PostgreSQL.
+    pub max_stored: Option<usize>,
+    /// The most bytes that all anonymous callers together have stored. Their oldest finished tasks
+    /// are deleted to make room.
+    pub max_anonymous_stored: usize,
+    /// The free space on the disk that is kept for running tasks to end in.
+    pub min_free_space: usize,
     /// The most turns that one caller may have running.
     pub max_running: usize,
     /// The most turns that all callers together may have running. A value below `max_running`
@@ -56,6 +67,10 @@ impl Default for TaskLimits {
     fn default() -> Self {
         Self {
             max_task_size: 64 << 20,
+            max_in_flight: None,
+            max_stored: None,
+            max_anonymous_stored: 1 << 30,
+            min_free_space: 256 << 20,
             max_running: 1_000,
             max_total_running: 20_000,
             max_waiting: 10_000,

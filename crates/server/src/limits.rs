@@ -12,6 +12,9 @@ pub struct RequestLimits {
     pub max_body: usize,
     /// The most bytes in the body of an anonymous caller's request.
     pub max_anonymous_body: usize,
+    /// The most open connections. With `None` it is what the limit on file descriptors leaves,
+    /// after sources have their share.
+    pub max_connections: Option<usize>,
     /// How long a request's headers may take to arrive.
     pub header_timeout: Duration,
     /// How long a request's body may take to arrive.
@@ -37,6 +40,7 @@ impl Default for RequestLimits {
         Self {
             max_body: 10 << 20,
             max_anonymous_body: 256 << 10,
+            max_connections: None,
             header_timeout: Duration::from_secs(10),
             body_timeout: minute,
             // This is within the 60 s after which the official TypeScript client gives up.

@@ -1,8 +1,8 @@
 //! A store's rows, in a form that both databases read and write.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use duta_engine::TaskId;
 use duta_engine::store::{
     AuditPosition, FORMAT_1_MARKER, IdempotencyKey, Segment, StoredDocument, TaskHead, TaskWrite,
@@ -22,7 +22,7 @@ pub(crate) const NO_TASK: TaskId = TaskId { key: 0, secret: [0; 16] };
 #[derive(Default)]
 pub(crate) struct RowSet {
     /// Each task's head, with its first segment if that is packed.
-    pub(crate) tasks: Vec<(TaskHead, Option<Arc<[u8]>>)>,
+    pub(crate) tasks: Vec<(TaskHead, Option<Bytes>)>,
     pub(crate) segments: Vec<SegmentRow>,
     pub(crate) idempotency_keys: Vec<(IdempotencyKey, TaskId)>,
     pub(crate) webhooks: Vec<Webhook>,
@@ -44,7 +44,7 @@ pub(crate) struct SpendingRow {
 }
 
 /// The events of `write`, if they go in its task's row.
-pub(crate) fn packed(write: &TaskWrite) -> Option<&Arc<[u8]>> {
+pub(crate) fn packed(write: &TaskWrite) -> Option<&Bytes> {
     let bytes = write.segment.as_ref().map(|segment| &segment.bytes);
     bytes.filter(|bytes| write.fence.is_none() && bytes.len() <= MAX_PACKED)
 }
@@ -63,7 +63,7 @@ pub(crate) struct RowChunker {
 }
 
 pub(crate) enum StoreRow {
-    Task(TaskHead, Option<Arc<[u8]>>),
+    Task(TaskHead, Option<Bytes>),
     Segment(SegmentRow),
     IdempotencyKey(IdempotencyKey, TaskId),
     Webhook(Webhook),

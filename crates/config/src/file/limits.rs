@@ -30,6 +30,19 @@ pub(crate) struct LimitsTable {
     /// How long a call to an MCP tool waits for its result. By default 45 s.
     tool_wait: Option<TimeSpan>,
 
+    /// The bytes in memory for bodies, replies and reads, of all callers together. By default
+    /// 512 MiB, or a quarter of the memory limit if that is less.
+    max_in_flight: Option<ByteCount>,
+    /// Open connections. By default what the limit on file descriptors leaves, after sources have
+    /// their share.
+    max_connections: Option<Count>,
+    /// What one caller has stored. By default half of the disk, and none on PostgreSQL.
+    max_stored: Option<ByteCount>,
+    /// What all anonymous callers together have stored. By default 1 GiB.
+    max_anonymous_stored: Option<ByteCount>,
+    /// The free space that is kept for running tasks to end in. By default 256 MiB.
+    min_free_space: Option<ByteCount>,
+
     /// What is stored for one task. By default 64 MiB.
     max_task_size: Option<ByteCount>,
     /// One caller's running tasks. By default 1,000.
@@ -107,13 +120,15 @@ impl LimitsTable {
         overlay!(limits, self, |size| size.0, max_body, max_anonymous_body);
         overlay!(limits, self, |time| time.0, header_timeout, body_timeout, tool_wait, max_key_age);
         overlay!(limits, self, |count| count.0, max_delegation_depth);
+        overlay!(limits, self, |count| Some(count.0), max_connections);
         limits
     }
 
     pub(crate) fn on_tasks(&self) -> TaskLimits {
         let mut limits = TaskLimits::default();
         overlay!(limits, self, |amount| Some(amount.0), daily_quota);
-        overlay!(limits, self, |size| size.0, max_task_size);
+        overlay!(limits, self, |size| size.0, max_task_size, max_anonymous_stored, min_free_space);
+        overlay!(limits, self, |size| Some(size.0), max_in_flight, max_stored);
         overlay!(limits, self, |count| count.0, max_running, max_total_running);
         overlay!(limits, self, |count| count.0, max_waiting, max_streams);
         overlay!(limits, self, |time| time.0, turn_timeout, input_timeout, drain_timeout);

@@ -115,6 +115,7 @@ impl Engine {
             },
             limit: search.limit,
             budget: CONTEXT_PAGE_BYTES,
+            with_artifacts: false,
         };
         let page = self.0.store.list(query).await?;
         let last = page.tasks.last().filter(|_| page.more);
@@ -132,7 +133,7 @@ fn summarize(StoredTask { head, segments }: StoredTask) -> TaskSummary {
 
 /// The first message of a task that was found, unless it was too large to be read with the list.
 pub fn first_message(task: &TaskSummary) -> Option<Message> {
-    let segment = Segment { first: 1, bytes: task.opening.as_deref()?.into() };
+    let segment = Segment { first: 1, bytes: task.opening.clone()?.into() };
     match LogEvents::new(segment, 0).next()?.ok()? {
         (_, LogEvent::Message { message, .. }) => Some(message),
         _ => None,

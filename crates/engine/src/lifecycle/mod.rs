@@ -6,6 +6,7 @@ mod cancel;
 mod concurrency;
 mod daily_quota;
 mod decide;
+mod disk;
 mod drive;
 mod driver_state;
 mod erasure;
@@ -67,6 +68,7 @@ pub(crate) struct EngineInner {
     format_1_keys_end: Option<Timestamp>,
     format_1_scopes: format_1_scopes::Format1Scopes,
     live_tasks: LiveTasks,
+    disk: disk::DiskUsage,
     damaged: recover::DamagedTasks,
     pub(crate) refusals: Mutex<RefusalLimiter>,
     metrics: EngineMetrics,
@@ -119,6 +121,7 @@ impl Engine {
             agents,
             format_1_scopes: Default::default(),
             live_tasks: LiveTasks::default(),
+            disk: Default::default(),
             damaged: Default::default(),
             refusals: Mutex::default(),
             metrics: EngineMetrics::default(),

@@ -93,6 +93,7 @@ impl Engine {
             after: read_token(&request.page_token)?,
             limit: usize::try_from(response.page_size).unwrap_or_default(),
             budget: PAGE_BYTES,
+            with_artifacts: request.include_artifacts == Some(true),
         };
         if call.caller.is_shared() && !by_address {
             return Ok(response);

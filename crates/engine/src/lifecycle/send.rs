@@ -148,7 +148,9 @@ impl Engine {
             return Ok(SendResult::Repeat(first));
         }
         let charge = self.charge(turn.cost, Timestamp::now())?;
-        let permit = match (self.0.running.acquire(turn.call.caller.owner()), key) {
+        let owner = turn.call.caller.owner();
+        let permit = self.check_disk(owner).and_then(|()| self.0.running.acquire(owner));
+        let permit = match (permit, key) {
             (Ok(permit), _) => permit,
             (Err(full), None) => return Err(full),
             // A repeat starts no work, so it is answered even when there is no room.

@@ -26,7 +26,7 @@ pub use documents::{DocumentQuery, DocumentTable, StoredDocument};
 pub use error::{CommitError, StoreError};
 pub use idempotency::{FORMAT_1_MARKER, IdempotencyKey, IdempotencyTable};
 pub use task::{Fence, Segment, StoredTask, TaskHead};
-pub use task_log::{QuotaCharge, TaskLog, TaskPage, TaskQuery, TaskWrite};
+pub use task_log::{Bounded, QuotaCharge, TaskLog, TaskPage, TaskQuery, TaskWrite};
 pub use upkeep::{Cutoff, ScopeChange, TaskUpkeep};
 pub use webhooks::{DeliveryProgress, Webhook, WebhookRegistration, WebhookState, WebhookTable};
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use duta_types::{TaskState, Timestamp};
 
 use crate::{Owner, Scopes, TaskId};
@@ -70,5 +71,12 @@ pub struct Segment {
     /// The number of the first event.
     pub first: u64,
     /// The encoded events.
-    pub bytes: Arc<[u8]>,
+    pub bytes: Bytes,
+}
+
+impl StoredTask {
+    /// The bytes of its log.
+    pub fn size(&self) -> usize {
+        self.segments.iter().map(|segment| segment.bytes.len()).sum()
+    }
 }

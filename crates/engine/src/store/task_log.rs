@@ -20,18 +20,32 @@ pub trait TaskLog: Send + Sync {
     /// An error means that the write was not applied. While that is in doubt, the call waits.
     async fn commit(&self, write: Box<TaskWrite>) -> Result<Vec<Webhook>, CommitError>;
 
-    /// A task's head and whole log, as of one moment.
-    async fn load(&self, id: TaskId) -> Result<Option<StoredTask>, StoreError>;
+    /// A task's head and whole log, as of one moment, if that log takes at most `room` bytes.
+    async fn load_within(
+        &self,
+        id: TaskId,
+        room: usize,
+    ) -> Result<Bounded<Option<StoredTask>>, StoreError>;
 
     /// The head of the task with this key.
     async fn head(&self, key: u64) -> Result<Option<TaskHead>, StoreError>;
 
     /// A task's segments, from the one that holds event `after + 1`. Reading stops at the segment
     /// that reaches `budget` bytes, so at least one is returned if there is any.
-    async fn read(&self, key: u64, after: u64, budget: usize) -> Result<Vec<Segment>, StoreError>;
+    async fn read_within(
+        &self,
+        key: u64,
+        after: u64,
+        budget: usize,
+        room: usize,
+    ) -> Result<Bounded<Vec<Segment>>, StoreError>;
 
     /// A page of one owner's tasks, by status time and then key, newest first.
-    async fn list(&self, query: TaskQuery) -> Result<TaskPage, StoreError>;
+    async fn list_within(
+        &self,
+        query: TaskQuery,
+        room: usize,
+    ) -> Result<Bounded<TaskPage>, StoreError>;
 
     /// Each set of scopes that some task of `owner`'s in a context needs. The empty set may be left
     /// out. `opener` is as in [`TaskQuery::context`].
@@ -45,6 +59,45 @@ pub trait TaskLog: Send + Sync {
 
     /// The highest task key in use, or zero.
     async fn last_key(&self) -> Result<u64, StoreError>;
+
+    /// Does what [`Self::load_within`] does, whatever the size.
+    async fn load(&self, id: TaskId) -> Result<Option<StoredTask>, StoreError> {
+        Ok(self.load_within(id, usize::MAX).await?.unbounded())
+    }
+
+    /// Does what [`Self::read_within`] does, whatever the size.
+    async fn read(&self, key: u64, after: u64, budget: usize) -> Result<Vec<Segment>, StoreError> {
+        Ok(self.read_within(key, after, budget, usize::MAX).await?.unbounded())
+    }
+
+    /// Does what [`Self::list_within`] does, whatever the size.
+    async fn list(&self, query: TaskQuery) -> Result<TaskPage, StoreError> {
+        Ok(self.list_within(query, usize::MAX).await?.unbounded())
+    }
+}
+
+/// The answer to a read that may bring only so many bytes of logs into memory.
+#[derive(Debug, PartialEq)]
+pub enum Bounded<T> {
+    /// All that was asked for.
+    Fits(T),
+    /// The read needs room for this many bytes, and has not read them.
+    Needs(usize),
+}
+
+impl<T> Bounded<T> {
+    /// `value`, if `segments` take at most `room` bytes.
+    pub fn measured(value: T, size: impl FnOnce(&T) -> usize, room: usize) -> Self {
+        let size = size(&value);
+        if size > room { Self::Needs(size) } else { Self::Fits(value) }
+    }
+
+    fn unbounded(self) -> T {
+        match self {
+            Self::Fits(value) => value,
+            Self::Needs(_) => unreachable!("no size is above `usize::MAX`"),
+        }
+    }
 }
 
 /// One change to one task.
@@ -105,6 +158,9 @@ pub struct TaskQuery {
     pub limit: usize,
     /// The page ends once its tasks' logs reach this many bytes.
     pub budget: usize,
+    /// If this is false, the store may leave the artifacts' events out of the logs. The other
+    /// events keep their numbers, so the segments may have gaps between them.
+    pub with_artifacts: bool,
 }
 
 /// The answer to a [`TaskQuery`].

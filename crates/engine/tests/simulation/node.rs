@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    AdminQueries, AuditPosition, AuditTable, Cluster, CommitError, Cutoff, DeliveryProgress,
-    DocumentQuery, DocumentTable, Fence, IdempotencyKey, IdempotencyTable, ReplicaLease,
-    ReplicaSignal, ScopeChange, SearchPage, Segment, StoreCounts, StoreError, StoredDocument,
-    StoredTask, TaskHead, TaskLog, TaskPage, TaskQuery, TaskSearch, TaskUpkeep, TaskWrite, Webhook,
-    WebhookRegistration, WebhookTable,
+    AdminQueries, AuditPosition, AuditTable, Bounded, Cluster, CommitError, Cutoff,
+    DeliveryProgress, DocumentQuery, DocumentTable, Fence, IdempotencyKey, IdempotencyTable,
+    ReplicaLease, ReplicaSignal, ScopeChange, SearchPage, Segment, StoreCounts, StoreError,
+    StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage, TaskQuery, TaskSearch, TaskUpkeep,
+    TaskWrite, Webhook, WebhookRegistration, WebhookTable,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit;
@@ -175,21 +175,31 @@ impl TaskLog for Node {
         self.round_trip(|| self.shared.apply(write, self.number)).await?.map(|()| Vec::new())
     }
 
-    async fn load(&self, id: TaskId) -> Result<Option<StoredTask>, StoreError> {
-        Ok(self.task(id.key).await?.filter(|stored| stored.head.id == id))
+    async fn load_within(
+        &self,
+        id: TaskId,
+        _: usize,
+    ) -> Result<Bounded<Option<StoredTask>>, StoreError> {
+        Ok(Bounded::Fits(self.task(id.key).await?.filter(|stored| stored.head.id == id)))
     }
 
     async fn head(&self, key: u64) -> Result<Option<TaskHead>, StoreError> {
         Ok(self.task(key).await?.map(|stored| stored.head))
     }
 
-    async fn read(&self, key: u64, after: u64, _: usize) -> Result<Vec<Segment>, StoreError> {
+    async fn read_within(
+        &self,
+        key: u64,
+        after: u64,
+        _: usize,
+        _: usize,
+    ) -> Result<Bounded<Vec<Segment>>, StoreError> {
         let mut segments = self.task(key).await?.map(|task| task.segments).unwrap_or_default();
         let begun = segments.iter().filter(|segment| segment.first <= after + 1).count();
-        Ok(segments.split_off(begun.saturating_sub(1)))
+        Ok(Bounded::Fits(segments.split_off(begun.saturating_sub(1))))
     }
 
-    async fn list(&self, _: TaskQuery) -> Result<TaskPage, StoreError> {
+    async fn list_within(&self, _: TaskQuery, _: usize) -> Result<Bounded<TaskPage>, StoreError> {
         unreachable!()
     }
 

@@ -1,8 +1,8 @@
 //! Converting rows to columns and back. A statement writes many rows, as an array per column.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
+use bytes::Bytes;
 use duta_engine::store::{Fence, Segment, StoredTask, TaskHead, Webhook, WebhookState};
 use duta_engine::{Owner, Scopes, TaskId};
 use duta_types::{TaskState, Timestamp};
@@ -182,17 +182,23 @@ pub(super) fn stored(row: &Row) -> Result<StoredTask> {
     let (firsts, events): (Vec<i64>, Vec<&[u8]>) = (row.try_get("firsts")?, row.try_get("events")?);
     let unpacked = firsts.into_iter().zip(events);
     let segments = (packed(row)?.map(|bytes| Segment { first: 1, bytes }).into_iter()).chain(
-        unpacked.map(|(first, it)| Segment { first: first.cast_unsigned(), bytes: it.into() }),
+        unpacked.map(|(first, it)| Segment {
+            first: first.cast_unsigned(),
+            bytes: Bytes::copy_from_slice(it),
+        }),
     );
     Ok(StoredTask { head: head(row)?, segments: segments.collect() })
 }
 
-pub(super) fn packed(row: &Row) -> Result<Option<Arc<[u8]>>> {
-    Ok(row.try_get::<_, Option<&[u8]>>("packed")?.map(Arc::from))
+pub(super) fn packed(row: &Row) -> Result<Option<Bytes>> {
+    Ok(row.try_get::<_, Option<&[u8]>>("packed")?.map(Bytes::copy_from_slice))
 }
 
 pub(super) fn segment(row: &Row) -> Result<Segment> {
-    Ok(Segment { first: number(row, "first")?, bytes: row.try_get::<_, &[u8]>("events")?.into() })
+    Ok(Segment {
+        first: number(row, "first")?,
+        bytes: row.try_get::<_, &[u8]>("events")?.to_vec().into(),
+    })
 }
 
 pub(super) fn webhook(row: &Row) -> Result<Webhook> {

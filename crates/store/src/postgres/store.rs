@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    AuditPosition, AuditTable, Cluster, CommitError, Cutoff, DeliveryProgress, DocumentQuery,
-    DocumentTable, Fence, IdempotencyKey, IdempotencyTable, ScopeChange, Segment, StoreError,
-    StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage, TaskQuery, TaskUpkeep, TaskWrite,
-    Webhook, WebhookRegistration, WebhookTable,
+    AuditPosition, AuditTable, Bounded, Cluster, CommitError, Cutoff, DeliveryProgress,
+    DocumentQuery, DocumentTable, Fence, IdempotencyKey, IdempotencyTable, ScopeChange, Segment,
+    StoreError, StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage, TaskQuery, TaskUpkeep,
+    TaskWrite, Webhook, WebhookRegistration, WebhookTable,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit::AuditLink;
@@ -144,20 +144,37 @@ impl TaskLog for Postgres {
         self.writer.submit(Change::Write(write)).await
     }
 
-    async fn load(&self, id: TaskId) -> Result<Option<StoredTask>, StoreError> {
-        Ok(self.all(read::task(&id), columns::stored).await?.pop())
+    async fn load_within(
+        &self,
+        id: TaskId,
+        room: usize,
+    ) -> Result<Bounded<Option<StoredTask>>, StoreError> {
+        let task = self.all(read::task(&id), columns::stored).await?.pop();
+        Ok(Bounded::measured(task, |task| task.as_ref().map_or(0, StoredTask::size), room))
     }
 
     async fn head(&self, key: u64) -> Result<Option<TaskHead>, StoreError> {
         Ok(self.all(read::head(key), columns::head).await?.pop())
     }
 
-    async fn read(&self, key: u64, after: u64, budget: usize) -> Result<Vec<Segment>, StoreError> {
-        self.all(read::segments(key, after, budget), columns::segment).await
+    async fn read_within(
+        &self,
+        key: u64,
+        after: u64,
+        budget: usize,
+        room: usize,
+    ) -> Result<Bounded<Vec<Segment>>, StoreError> {
+        let segments = self.all(read::segments(key, after, budget), columns::segment).await?;
+        Ok(Bounded::measured(segments, |all| all.iter().map(|it| it.bytes.len()).sum(), room))
     }
 
-    async fn list(&self, query: TaskQuery) -> Result<TaskPage, StoreError> {
-        Ok(read::into_page(&self.query(read::page(&query)).await?)?)
+    async fn list_within(
+        &self,
+        query: TaskQuery,
+        room: usize,
+    ) -> Result<Bounded<TaskPage>, StoreError> {
+        let page = read::into_page(&self.query(read::page(&query)).await?)?;
+        Ok(Bounded::measured(page, |page| page.tasks.iter().map(StoredTask::size).sum(), room))
     }
 
     async fn context_scopes(

@@ -219,7 +219,7 @@ pub(super) fn folder(path: &Path) -> &Path {
 }
 
 fn segment(row: &Row<'_>) -> rusqlite::Result<StoreRow> {
-    let (first, bytes) = (read::number(row, 1)?, row.get_ref(3)?.as_blob()?.into());
+    let (first, bytes) = (read::number(row, 1)?, row.get::<_, Vec<u8>>(3)?.into());
     let (task, last) = (read::number(row, 0)?, read::number(row, 2)?);
     Ok(StoreRow::Segment(SegmentRow { task, last, segment: Segment { first, bytes } }))
 }

@@ -14,7 +14,8 @@ pub(super) fn unreadable_tasks(db: &Connection) -> Result<Vec<i64>> {
     let select = "SELECT key, state, running, last, notes, packed, rowid FROM tasks";
     invalid_rows(db, select, |row| {
         let packed = row.get_ref(5)?.as_blob_or_null()?;
-        let mut log = Vec::from_iter(packed.map(|bytes| Segment { first: 1, bytes: bytes.into() }));
+        let mut log =
+            Vec::from_iter(packed.map(|bytes| Segment { first: 1, bytes: bytes.to_vec().into() }));
         log.extend(read::unpacked(db, read::number(row, 0)?, 0, usize::MAX)?);
         let Some(state) = TaskState::from_number(row.get::<_, u8>(1)?) else { return Ok(false) };
         Ok(is_readable(state, row.get(2)?, read::number(row, 3)?, row.get_ref(4)?.as_blob()?, log))

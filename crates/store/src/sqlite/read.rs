@@ -1,7 +1,8 @@
 //! Reading single tasks.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
+use bytes::Bytes;
 use duta_engine::store::{Fence, Segment, StoredTask, TaskHead};
 use duta_engine::{Owner, Scopes, TaskId};
 use duta_types::{TaskState, Timestamp};
@@ -30,7 +31,7 @@ pub(super) fn row(db: &Connection, key: u64) -> Result<Option<StoredTask>> {
 }
 
 /// Reads a row of [`HEADS`].
-pub(super) fn head(row: &Row<'_>) -> Result<(TaskHead, Option<Arc<[u8]>>)> {
+pub(super) fn head(row: &Row<'_>) -> Result<(TaskHead, Option<Bytes>)> {
     let scopes = row.get_ref(18).map_or(Ok(Scopes::UNLISTED), |it| it.as_str())?;
     let head = TaskHead {
         id: id(row)?,
@@ -47,7 +48,7 @@ pub(super) fn head(row: &Row<'_>) -> Result<(TaskHead, Option<Arc<[u8]>>)> {
         awaits_approval: row.get(13)?,
         notes: row.get(11)?,
     };
-    Ok((head, row.get_ref(12)?.as_blob_or_null()?.map(Arc::from)))
+    Ok((head, row.get_ref(12)?.as_blob_or_null()?.map(Bytes::copy_from_slice)))
 }
 
 /// Completes the log of a [`row`].
@@ -83,7 +84,7 @@ pub(super) fn unpacked(
     let mut segments = Vec::new();
     while let Some(row) = rows.next()? {
         let bytes = row.get_ref(1)?.as_blob()?;
-        segments.push(Segment { first: number(row, 0)?, bytes: bytes.into() });
+        segments.push(Segment { first: number(row, 0)?, bytes: Bytes::copy_from_slice(bytes) });
         budget = budget.saturating_sub(bytes.len());
         if budget == 0 {
             break;

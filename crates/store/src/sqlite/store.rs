@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    AdminQueries, AuditPosition, AuditTable, CommitError, Cutoff, DeliveryProgress, DocumentQuery,
-    DocumentTable, Fence, IdempotencyKey, IdempotencyTable, ScopeChange, SearchPage, Segment,
-    StoreCounts, StoreError, StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage, TaskQuery,
-    TaskSearch, TaskUpkeep, TaskWrite, Webhook, WebhookRegistration, WebhookTable,
+    AdminQueries, AuditPosition, AuditTable, Bounded, CommitError, Cutoff, DeliveryProgress,
+    DocumentQuery, DocumentTable, Fence, IdempotencyKey, IdempotencyTable, ScopeChange, SearchPage,
+    Segment, StoreCounts, StoreError, StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage,
+    TaskQuery, TaskSearch, TaskUpkeep, TaskWrite, Webhook, WebhookRegistration, WebhookTable,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit::AuditLink;
@@ -87,20 +87,37 @@ impl TaskLog for Sqlite {
         self.submit(Change::Write(write)).await
     }
 
-    async fn load(&self, id: TaskId) -> Result<Option<StoredTask>, StoreError> {
-        self.readers.query(move |db| read::task(db, id)).await
+    async fn load_within(
+        &self,
+        id: TaskId,
+        room: usize,
+    ) -> Result<Bounded<Option<StoredTask>>, StoreError> {
+        let task = self.readers.query(move |db| read::task(db, id)).await?;
+        Ok(Bounded::measured(task, |task| task.as_ref().map_or(0, StoredTask::size), room))
     }
 
     async fn head(&self, key: u64) -> Result<Option<TaskHead>, StoreError> {
         self.readers.query(move |db| Ok(read::row(db, key)?.map(|stored| stored.head))).await
     }
 
-    async fn read(&self, key: u64, after: u64, budget: usize) -> Result<Vec<Segment>, StoreError> {
-        self.readers.query(move |db| read::segments(db, key, after, budget)).await
+    async fn read_within(
+        &self,
+        key: u64,
+        after: u64,
+        budget: usize,
+        room: usize,
+    ) -> Result<Bounded<Vec<Segment>>, StoreError> {
+        let segments = self.readers.query(move |db| read::segments(db, key, after, budget)).await?;
+        Ok(Bounded::measured(segments, |all| all.iter().map(|it| it.bytes.len()).sum(), room))
     }
 
-    async fn list(&self, query: TaskQuery) -> Result<TaskPage, StoreError> {
-        self.readers.query(move |db| list::page(db, &query)).await
+    async fn list_within(
+        &self,
+        query: TaskQuery,
+        room: usize,
+    ) -> Result<Bounded<TaskPage>, StoreError> {
+        let page = self.readers.query(move |db| list::page(db, &query)).await?;
+        Ok(Bounded::measured(page, |page| page.tasks.iter().map(StoredTask::size).sum(), room))
     }
 
     async fn context_scopes(

@@ -129,7 +129,7 @@ pub(crate) fn task(key: u64, owner: &str, state: TaskState, time: i64) -> TaskWr
         awaits_approval: false,
         notes: Vec::new(),
     };
-    let segment = Some(Segment { first: 1, bytes: format!("log of {key}").as_bytes().into() });
+    let segment = Some(Segment { first: 1, bytes: format!("log of {key}").into() });
     TaskWrite {
         head,
         fence: None,
@@ -155,7 +155,7 @@ pub(crate) fn then(before: &TaskWrite, state: TaskState, bytes: &[u8]) -> TaskWr
             ..before.head.clone()
         },
         fence: Some(Fence { epoch, last }),
-        segment: Some(Segment { first: last + 1, bytes: bytes.into() }),
+        segment: Some(Segment { first: last + 1, bytes: bytes.to_vec().into() }),
         runner: None,
         released_key: None,
         idempotency_key: None,
@@ -177,5 +177,6 @@ pub(crate) fn query_for(owner: &str) -> TaskQuery {
         after: None,
         limit: 100,
         budget: usize::MAX,
+        with_artifacts: true,
     }
 }
