@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use duta_types::{Trace, Version};
+use duta_types::{Error, Trace, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::caller::Grants;
 use crate::ext::*;
+use crate::overload::Reservation;
 use crate::telemetry::RequestTrace;
 use crate::{Caller, Owner, Turn};
 
@@ -31,6 +32,11 @@ pub struct AgentCall {
     /// A precondition on a follow-up: it is refused unless the task has had exactly this many messages
     /// from its caller. That keeps a late answer to one question from being taken for the next answer.
     pub expected_messages: Option<usize>,
+    /// The memory of the request, which its reads and its turn add to.
+    pub reservation: Option<Reservation>,
+    /// Set if the server has no room for new work of this caller's. A message then gets this error,
+    /// unless it is a repeat.
+    pub refusal: Option<Error>,
 }
 
 impl AgentCall {
@@ -45,6 +51,8 @@ impl AgentCall {
             request_trace: None,
             idempotency_key: None,
             expected_messages: None,
+            reservation: None,
+            refusal: None,
         }
     }
 }

@@ -9,7 +9,8 @@
 //! - A writer has one commit in flight. What the agent emits meanwhile goes into the next commit.
 //! - Nothing is shown before it is committed: replies and streams are fed from commits alone.
 //! - A reader holds a position in the log and nothing else, so a slow reader delays nobody.
-//! - A task that nobody is running or watching exists only in the store.
+//! - A task that nobody is running or watching exists only in the store, apart from a bounded
+//!   cache of long ones.
 #![allow(async_fn_in_trait, reason = "each extension trait has one implementation")]
 
 pub mod admin;
@@ -24,6 +25,7 @@ mod lifecycle;
 mod limits;
 mod log;
 pub mod metrics;
+pub mod overload;
 mod scopes;
 pub mod store;
 pub mod telemetry;
@@ -41,7 +43,7 @@ pub use documents::DocumentStore;
 pub use id::{CONTEXT_ALIAS_PREFIX, TaskId, new_context_id, state_key};
 pub use lifecycle::{
     Approval, ERASED, Engine, ErasedTask, Gauges, REPEAT, StreamEnd, StreamReply, Subscription,
-    SubscriptionEvent,
+    SubscriptionEvent, TaskRead,
 };
 pub use limits::{HumanDuration, HumanSize, TaskLimits};
 pub use scopes::Scopes;

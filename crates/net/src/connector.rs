@@ -8,7 +8,7 @@ use url::{Position, Url};
 
 use crate::pool::{ClientPool, DialPolicy, HostLookup, HttpMode, TlsMode};
 use crate::proxy::{OutboundProxies, ProxyRoute};
-use crate::{Egress, NetError, NetErrorKind, Request, Response, redirect};
+use crate::{Egress, Meter, NetError, NetErrorKind, Request, Response, redirect};
 
 const MAX_PROBES: usize = 5;
 /// A connection that broke later than this was not turned away at its handshake.
@@ -179,7 +179,9 @@ impl Connector {
         let error = match outgoing.send().await {
             Ok(inner) => {
                 let unpinned = pinned.map(|_| Box::new(url.clone()));
-                return Ok(Response { inner, unpinned, last_redirect: None });
+                let meter = Meter::current();
+                meter.note_activity();
+                return Ok(Response { inner, unpinned, last_redirect: None, meter });
             }
             Err(error) => failed(error),
         };

@@ -11,16 +11,23 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use rustix::process::{Resource, getrlimit};
 
 use crate::Egress;
 use crate::address::is_localhost;
 use crate::error::NoAllowedAddress;
+use crate::lookup::{FOR_OPERATOR, FOR_STRANGERS, SystemResolver};
 use crate::proxy::Proxy;
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Less than the time for which common servers keep an idle connection: 2 s in Gunicorn, and 5 s in
 /// Uvicorn, Node.js and Apache.
 const SHORT_IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// How many files and sockets this process may have open.
+pub fn descriptor_limit() -> usize {
+    getrlimit(Resource::Nofile).current.map_or(1 << 20, |limit| limit as usize)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum DialPolicy {
@@ -106,7 +113,7 @@ impl ClientPool {
     }
 
     pub(crate) async fn addresses(&self, name: &str) -> std::io::Result<Vec<IpAddr>> {
-        addresses(self.lookup.as_deref(), name).await
+        addresses(self.lookup.as_deref(), &FOR_STRANGERS, name).await
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the one place that builds a client")]
@@ -115,7 +122,8 @@ impl ClientPool {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("duta/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT);
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_max_idle_per_host(descriptor_limit() / 8);
         let builder = match tls {
             TlsMode::Unused if !proxy.is_some_and(Proxy::uses_tls) => builder.tls_certs_only([]),
             TlsMode::Unused | TlsMode::Verified => {
@@ -136,8 +144,9 @@ impl ClientPool {
         let builder = builder.no_proxy();
         match (proxy, dial_policy) {
             // The proxy's own address is one that the operator gave.
-            (Some(proxy), _) => builder.proxy(proxy.for_all()?),
-            (None, DialPolicy::Open) if lookup.is_none() => builder,
+            (Some(proxy), _) => builder
+                .proxy(proxy.for_all()?)
+                .dns_resolver(GuardedResolver { lookup: None, guard: None }),
             (None, DialPolicy::Open) => {
                 builder.dns_resolver(GuardedResolver { lookup, guard: None })
             }
@@ -159,7 +168,8 @@ impl Resolve for GuardedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         let Self { lookup, guard } = self.clone();
         Box::pin(async move {
-            let mut found = addresses(lookup.as_deref(), name.as_str()).await?;
+            let system = if guard.is_some() { &FOR_STRANGERS } else { &FOR_OPERATOR };
+            let mut found = addresses(lookup.as_deref(), system, name.as_str()).await?;
             if let Some((egress, port)) = guard {
                 found.retain(|ip| egress.admits(*ip, port));
                 if found.is_empty() {
@@ -171,10 +181,14 @@ impl Resolve for GuardedResolver {
     }
 }
 
-async fn addresses(lookup: Option<&dyn HostLookup>, name: &str) -> std::io::Result<Vec<IpAddr>> {
+async fn addresses(
+    lookup: Option<&dyn HostLookup>,
+    system: &'static SystemResolver,
+    name: &str,
+) -> std::io::Result<Vec<IpAddr>> {
     match lookup.filter(|_| !is_localhost(name)) {
         Some(lookup) => lookup.addresses(name).await,
-        None => Ok(tokio::net::lookup_host((name, 0)).await?.map(|it| it.ip()).collect()),
+        None => system.addresses(name).await,
     }
 }
 

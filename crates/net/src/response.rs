@@ -4,14 +4,14 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use bytes::{Bytes, BytesMut};
-use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use http::{HeaderMap, StatusCode, header};
 use http_body::Frame;
 use http_body_util::BodyStream;
 use url::Url;
 
 use crate::error::origin;
-use crate::{NetError, NetErrorKind};
+use crate::{Meter, NetError, NetErrorKind};
 
 /// A body as it arrives, decompressed. Whoever reads it must bound what it keeps.
 pub type ByteStream = BoxStream<'static, Result<Bytes, NetError>>;
@@ -25,6 +25,8 @@ pub struct Response {
     /// The address that was asked for, where a proxy was given a checked one in its place.
     pub(crate) unpinned: Option<Box<Url>>,
     pub(crate) last_redirect: Option<StatusCode>,
+    /// The meter of the work that sent the request.
+    pub(crate) meter: Meter,
 }
 
 impl Response {
@@ -58,37 +60,49 @@ impl Response {
     }
 
     /// Reads the body, which may be at most `limit` bytes once decompressed.
-    pub async fn bytes(self, limit: usize) -> Result<Bytes, NetError> {
-        let url = self.url().clone();
-        let too_large = || {
-            let why = format!("is larger than the limit of {limit} bytes");
-            NetError::new(NetErrorKind::TooLarge, format!("the reply from {} {why}", origin(&url)))
-        };
-        if self.inner.content_length().is_some_and(|length| length > limit as u64) {
-            return Err(too_large());
-        }
+    pub async fn bytes(mut self, limit: usize) -> Result<Bytes, NetError> {
+        let stated = self.inner.content_length().map_or(0, |length| length as usize);
+        self.make_room(stated, limit).await?;
         let mut body = BytesMut::new();
-        let mut chunks = self.stream();
-        while let Some(chunk) = chunks.try_next().await? {
-            if body.len() + chunk.len() > limit {
-                return Err(too_large());
-            }
+        loop {
+            let chunk = self.inner.chunk().await;
+            let Some(chunk) = chunk.map_err(|error| NetError::from_http(error, self.url()))? else {
+                return Ok(body.freeze());
+            };
+            self.make_room(body.len() + chunk.len(), limit).await?;
+            body.reserve(stated.saturating_sub(body.len()));
             body.extend_from_slice(&chunk);
         }
-        Ok(body.freeze())
+    }
+
+    async fn make_room(&mut self, bytes: usize, limit: usize) -> Result<(), NetError> {
+        if bytes > limit {
+            let why = format!("is larger than the limit of {limit} bytes");
+            let message = format!("the reply from {} {why}", origin(self.url()));
+            return Err(NetError::new(NetErrorKind::TooLarge, message));
+        }
+        self.meter.note_bytes(bytes).await;
+        Ok(())
     }
 
     /// The body as it arrives.
     pub fn stream(self) -> ByteStream {
-        let url = self.url().clone();
-        self.inner.bytes_stream().map_err(move |error| NetError::from_http(error, &url)).boxed()
+        self.frames().try_filter_map(async |frame| Ok(frame.into_data().ok())).boxed()
     }
 
-    /// The body as it arrives, and its trailers.
+    /// The body as it arrives, and its trailers. All of it counts as held, since what a stream
+    /// brings mostly stays in its task.
     pub fn frames(self) -> FrameStream {
         let url = self.url().clone();
         let frames = BodyStream::new(reqwest::Body::from(self.inner));
-        frames.map_err(move |error| NetError::from_http(error, &url)).boxed()
+        let frames = frames.map_err(move |error| NetError::from_http(error, &url));
+        let metered = stream::unfold((frames, self.meter, 0), async |(mut frames, meter, read)| {
+            let frame = frames.next().await?;
+            let read = read + frame.as_ref().ok().and_then(Frame::data_ref).map_or(0, Bytes::len);
+            meter.note_bytes(read).await;
+            Some((frame, (frames, meter, read)))
+        });
+        metered.fuse().boxed()
     }
 }
 

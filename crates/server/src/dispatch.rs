@@ -1,15 +1,20 @@
 //! Passes a decoded request to the engine, in the same way for every binding.
 
-use duta_engine::{AgentCall, Caller, StreamEnd, StreamReply};
+use bytes::Bytes;
+use duta_engine::ext::*;
+use duta_engine::{AgentCall, Caller, StreamEnd, StreamReply, TaskRead};
 use duta_types::mcp::ROUND;
 use duta_types::{Error, Request, Response, Version};
 use futures_util::TryFutureExt;
 
-use crate::binding::Exchange;
+use crate::admission::Lane;
+use crate::binding::{Encoding, Exchange};
 use crate::card::{AgentCards, AgentLocation};
 
 pub(crate) enum CallOutput {
     Whole(Response),
+    /// A large task in the exchange's encoding, which other readers may share.
+    Encoded(Bytes),
     Stream(StreamReply),
 }
 
@@ -32,6 +37,7 @@ async fn dispatch_with_extensions(
     mut request: Box<Request>,
     version: Version,
 ) -> Result<CallOutput, Error> {
+    let refusal = wait_to_start(exchange, &caller, &request).await?;
     request.validate()?;
     let tenant = Some(request.tenant_mut().as_str()).filter(|tenant| !tenant.is_empty());
     if let (Some(path), Some(tenant)) = (exchange.agent, tenant)
@@ -41,10 +47,11 @@ async fn dispatch_with_extensions(
     }
     let (agent, cards) = exchange.state.agent(exchange.agent.or(tenant))?;
     let active = cards.extensions.activated_by(&exchange.head.headers);
-    let (trace, request_trace) = {
+    let (trace, request_trace, reservation) = {
         let mut report = exchange.report.lock();
         report.agent = Some(agent.clone());
-        (report.trace.clone(), report.request_trace())
+        let memory = report.admission.as_ref().map(|admission| admission.memory.clone());
+        (report.trace.clone(), report.request_trace(), memory)
     };
     let extensions = active.uris();
     let idempotency_key = exchange.idempotency_key.map(Into::into);
@@ -57,6 +64,8 @@ async fn dispatch_with_extensions(
         request_trace,
         idempotency_key,
         expected_messages: None,
+        reservation,
+        refusal,
     };
     call.extensions.iter().for_each(|uri| exchange.activate(uri));
     if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut *request {
@@ -69,7 +78,11 @@ async fn dispatch_with_extensions(
                 send.metadata.remove(ROUND).map(|round| round.to().unwrap_or(0));
         }
     }
+    // An extension may change a task for this caller alone.
+    let exchange =
+        Exchange { encoding: exchange.encoding.filter(|_| !active.has_hooks()), ..exchange };
     match perform(exchange, &call, &cards, request).await? {
+        CallOutput::Encoded(task) => Ok(CallOutput::Encoded(task)),
         CallOutput::Whole(response) => active.on_response(response).map(CallOutput::Whole),
         CallOutput::Stream(stream) => Ok(CallOutput::Stream(match active.on_stream(stream)? {
             StreamReply::Task(events) => StreamReply::Task(events.abort_on(
@@ -77,6 +90,29 @@ async fn dispatch_with_extensions(
             )),
             message => message,
         })),
+    }
+}
+
+/// Waits for the call's turn, or refuses it. A message that may be a repeat is let through with its
+/// refusal, which the engine gives if the message is new.
+async fn wait_to_start(
+    exchange: Exchange<'_>,
+    caller: &Caller,
+    request: &Request,
+) -> Result<Option<Error>, Error> {
+    let shedder = &exchange.state.load_shedder;
+    let is_message = matches!(request, Request::SendMessage(_) | Request::SendStreamingMessage(_));
+    if !is_message && !matches!(request, Request::SubscribeToTask(_)) {
+        return shedder.start(caller.owner(), Lane::Reserve).await.map(|()| None);
+    }
+    let on_reserve = exchange.report.lock().admission.as_ref().and_then(|it| it.refusal.clone());
+    let refusal = match on_reserve {
+        Some(refusal) => Some(refusal),
+        None => shedder.start(caller.owner(), Lane::Work).await.err(),
+    };
+    match refusal {
+        Some(refusal) if !(is_message && shedder.checks_for_repeat(caller)) => Err(refusal),
+        refusal => Ok(refusal),
     }
 }
 
@@ -91,6 +127,13 @@ async fn perform(
         Request::SendMessage(send) => Response::Sent(engine.send(call, send.into()).await?),
         Request::SendStreamingMessage(send) => {
             return engine.stream(call, send.into()).await.map(CallOutput::Stream);
+        }
+        Request::GetTask(get) if let Some(Encoding { name, write }) = exchange.encoding => {
+            let encode = |task| write(Response::Task(task), call.version);
+            match engine.get_shared(call, get, name, encode).await? {
+                TaskRead::Own(task) => Response::Task(task),
+                TaskRead::Shared(encoded) => return Ok(CallOutput::Encoded(encoded)),
+            }
         }
         Request::GetTask(get) => Response::Task(engine.get(call, get).await?),
         Request::ListTasks(list) => Response::Tasks(engine.list(call, list).await?),

@@ -84,7 +84,7 @@ impl Extensions {
     }
 
     pub(crate) fn on_response(&self, response: Response) -> Result<Response, Error> {
-        if self.hooks().next().is_none() {
+        if !self.has_hooks() {
             return Ok(response);
         }
         let task = |task: Task| match self.apply_event_hooks(StreamResponse::Task(task))? {
@@ -110,7 +110,7 @@ impl Extensions {
 
     pub(crate) fn on_stream(self, stream: StreamReply) -> Result<StreamReply, Error> {
         match stream {
-            _ if self.hooks().next().is_none() => Ok(stream),
+            _ if !self.has_hooks() => Ok(stream),
             StreamReply::Message(message) => {
                 match self.apply_event_hooks(StreamResponse::Message(message))? {
                     StreamResponse::Message(message) => Ok(StreamReply::Message(message)),
@@ -126,6 +126,11 @@ impl Extensions {
     fn apply_event_hooks(&self, mut event: StreamResponse) -> Result<StreamResponse, Error> {
         self.hooks().try_for_each(|hook| catch_panic(|| hook.on_event(&mut event)))?;
         Ok(event)
+    }
+
+    /// Whether any of them changes what a caller is sent.
+    pub(crate) fn has_hooks(&self) -> bool {
+        self.hooks().next().is_some()
     }
 
     fn hooks(&self) -> impl Iterator<Item = &dyn Extension> {

@@ -11,6 +11,7 @@
 mod admin;
 mod admission;
 mod binding;
+mod body;
 mod card;
 mod compression;
 mod connect;
@@ -34,10 +35,10 @@ pub use admission::{
     ApiKey, Auth, HostCaller, Issuer, LONG_KEY_BYTES, Rate, RateError, Signer, check_api_key,
     check_issuer,
 };
+pub use body::Body;
 pub use error::SettingsError;
 pub use extension::Extension;
 pub use limits::RequestLimits;
-pub use reply::Body;
 pub use service::{Service, ServiceExt};
 pub use settings::Settings;
 pub use state::ServerState;

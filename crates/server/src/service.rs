@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use axum::extract::ConnectInfo;
+use duta_engine::overload::Offload;
 use duta_engine::{Engine, StartContext};
 use duta_trust::http_signature::RequestTarget;
 use duta_trust::{KeyringSource, endpoint_proof};
@@ -128,7 +129,17 @@ impl Service {
         report: &'a Mutex<CallReport>,
     ) -> Exchange<'a> {
         let ServiceInner { state, engine, keys } = &*self.0;
-        Exchange { state, engine, keys: &**keys, head, peer, agent, idempotency_key: None, report }
+        Exchange {
+            state,
+            engine,
+            keys: &**keys,
+            head,
+            peer,
+            agent,
+            idempotency_key: None,
+            encoding: None,
+            report,
+        }
     }
 
     /// Answers a request that needs no caller.
@@ -220,7 +231,7 @@ impl<B: RequestBody> tower_service::Service<Request<B>> for Service {
             request.extensions_mut().insert(foreign_peer);
         }
         let (service, peer) = (self.clone(), peer.map(|peer| peer.ip()));
-        Box::pin(async move { Ok(service.handle(request, peer).await) })
+        Box::pin(Offload::new(Box::pin(async move { Ok(service.handle(request, peer).await) })))
     }
 }
 

@@ -7,14 +7,17 @@ use std::sync::Arc;
 
 use axum::extract::OriginalUri;
 use duta_engine::ext::*;
+use duta_engine::overload::default_max_connections;
 use duta_engine::{AnyAgent, Caller, Profile, StartContext, Store};
 use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
 use parking_lot::RwLock;
+use tokio_util::task::TaskTracker;
 
 use crate::admission::{
-    Authenticator, TrustedProxies, authority, forwarded_origin, resource_metadata, web_url,
+    Authenticator, LoadShedder, TrustedProxies, authority, forwarded_origin, resource_metadata,
+    web_url,
 };
 #[cfg(feature = "mcp")]
 use crate::binding::{Catalog, InFlightCalls};
@@ -29,6 +32,9 @@ use crate::{AdminSettings, Auth, Extension, RequestLimits, Settings, SettingsErr
 pub struct ServerState {
     pub(crate) authenticator: Arc<Authenticator>,
     pub(crate) limits: RequestLimits,
+    pub(crate) load_shedder: LoadShedder,
+    /// The connections that the listener has open.
+    pub(crate) connections: TaskTracker,
     pub(crate) versions: Vec<Version>,
     pub(crate) cors: Cors,
     pub(crate) tls: Option<TlsTerminator>,
@@ -110,6 +116,10 @@ impl ServerState {
             None => agents.keys().next().filter(|_| agents.len() == 1).cloned(),
         };
         Ok(Self {
+            load_shedder: LoadShedder::new(
+                limits.max_connections.unwrap_or_else(default_max_connections),
+            ),
+            connections: TaskTracker::new(),
             authenticator,
             limits,
             versions,

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use duta_engine::ext::SkillProfileExt;
+use duta_engine::overload::SourceRoute;
 use duta_engine::{Caller, Failure, Outcome, Policy, SkillProfile};
 use duta_schema::FieldNames;
 use duta_trust::secrets::Redactor;
@@ -47,6 +48,8 @@ pub struct SkillDefinition {
     pub redactor: Option<Arc<Redactor>>,
     /// Set for a skill whose callers each have a credential of their own.
     pub caller_check: Option<Arc<dyn CallerCheck>>,
+    /// Set for a skill whose calls take their turn at a source.
+    pub source: Option<SourceRoute>,
     /// Set for a skill that the results of its source may suggest a call of.
     pub origin: Option<SkillOrigin>,
     /// The fields of its input that the operator sets.
@@ -142,6 +145,7 @@ impl SkillDefinition {
             job_canceler: None,
             redactor: None,
             caller_check: None,
+            source: None,
             origin: None,
             presets: None,
             renamed_fields: Vec::new(),

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_engine::{AnyAgent, Caller, Profile};
+use duta_engine::overload::{FairQueue, Share, SourceRoute};
+use duta_engine::{AnyAgent, Caller, Owner, Profile};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_trust::secrets::Redactor;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, StreamExt};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use crate::Skill;
 use crate::redaction::redact;
@@ -82,6 +83,8 @@ pub struct SkillCatalog {
     pub has_credentials: bool,
     /// Set if each caller has a credential of its own.
     pub caller_check: Option<Arc<dyn CallerCheck>>,
+    /// The bulkhead that the calls of all its skills go through.
+    pub route: Option<SourceRoute>,
     /// Whether a skill with effects is published without being named.
     pub allows_writes: bool,
     /// Which of the skills the operator wants.
@@ -114,7 +117,7 @@ pub struct LoadContext {
     /// The limits on each source.
     pub limits: SourceLimits,
     /// Bounds how many commands run at once.
-    pub command_slots: Arc<Semaphore>,
+    pub command_slots: FairQueue<Owner>,
     /// The environment variables and files that the configuration has read. Their names reveal secrets.
     pub variables: Arc<BTreeMap<String, String>>,
     /// Whether the skills will only be listed. A source that does not answer is then an error, and
@@ -185,6 +188,7 @@ impl SkillCatalog {
             stated_address: None,
             has_credentials: false,
             caller_check: None,
+            route: None,
             allows_writes: false,
             filter: SkillFilter::default(),
             origin: None,
@@ -224,7 +228,7 @@ impl LoadContext {
         Ok(Self {
             connector: connector.map_err(|error| SourceError::Setting(error.to_string()))?,
             egress_allow,
-            command_slots: Arc::new(Semaphore::new(limits.max_commands)),
+            command_slots: FairQueue::new(limits.max_commands, Share::AllIfAlone),
             limits,
             variables: Arc::default(),
             is_dry_run: false,

@@ -9,6 +9,8 @@
 mod setters;
 
 #[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
+mod call_limits;
+#[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
 #[cfg_attr(
     not(all(feature = "mcp", feature = "openapi", feature = "upstream")),
     allow(dead_code, unused_imports, reason = "each kind of source uses a part of it")

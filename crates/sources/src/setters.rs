@@ -44,6 +44,27 @@ macro_rules! impl_secrets {
     };
 }
 
+/// For any builder. It must have `limits: CallLimits`.
+macro_rules! impl_call_limits {
+    ($source:ident) => {
+        impl $source {
+            /// Sets how many calls are made at once. Others wait in a queue that is fair between
+            /// callers. By default it is 256.
+            pub fn max_calls(mut self, max_calls: usize) -> Self {
+                self.limits.max_calls = Some(max_calls);
+                self
+            }
+
+            /// Sets how long the source may be silent in a call, and how long a call may be queued.
+            /// By default a read-only call ends after two minutes of silence.
+            pub fn timeout(mut self, timeout: std::time::Duration) -> Self {
+                self.limits.timeout = Some(timeout);
+                self
+            }
+        }
+    };
+}
+
 /// For a builder that also has `ca_cert: Option<PathBuf>`.
 #[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
 macro_rules! impl_http_setters {

@@ -97,6 +97,24 @@ pub fn write_response(out: &mut Vec<u8>, id: &RequestId, response: Response, ver
     }
 }
 
+/// The `result` alone of the reply to a call, for replies that share it.
+pub fn write_result(response: Response, version: Version) -> Vec<u8> {
+    let mut out = Vec::new();
+    match version {
+        Version::V1_0 => response.write_json(&mut out),
+        Version::V0_3 => BySerde(v03::JsonRpcPayload::from(response)).write_json(&mut out),
+    }
+    out
+}
+
+/// What goes before and after a [result](write_result) in the reply to the call with this `id`.
+pub fn around_result(id: &RequestId) -> (Vec<u8>, Vec<u8>) {
+    let mut start = Vec::new();
+    write_reply(&mut start, id, "result", &0_u8);
+    start.truncate(start.len() - "0}".len());
+    (start, b"}".into())
+}
+
 /// Writes one event of a stream. 0.3 marks the `last` one.
 pub fn write_event(
     out: &mut Vec<u8>,

@@ -13,7 +13,8 @@ use super::oauth::OAuthTable;
 use super::payments::{CheckoutTable, Price};
 use super::set::SetFields;
 use super::values::{
-    AbsoluteUrl, Amount, ApprovalRule, CommandWords, McpAddress, Parsed, UpstreamAddress,
+    AbsoluteUrl, Amount, ApprovalRule, CommandWords, Count, McpAddress, Parsed, TimeSpan,
+    UpstreamAddress,
 };
 
 /// One agent.
@@ -130,6 +131,10 @@ pub struct SourceTable {
     pub(crate) card_key: Option<String>,
     /// Gets tokens for the calls.
     pub(crate) oauth: Option<OAuthTable>,
+    /// The calls that are made at once. Others wait in a queue that is fair between callers. By default 256.
+    pub(crate) max_calls: Option<Count>,
+    /// How long it may be silent in a call, and how long a call may be queued. By default a read ends after 2 min of silence.
+    pub(crate) timeout: Option<TimeSpan>,
 
     /// The id of a command's or an echo's skill.
     pub(crate) skill: Option<String>,
@@ -194,6 +199,9 @@ pub(crate) struct SkillTable {
     /// A link for the end of each result. `{field}` is a value of the input.
     #[schemars(with = "Option<String>")]
     pub(crate) continue_url: Option<Spanned<String>>,
+    /// How long its source may be silent in a call, in place of the source's own `timeout`.
+    #[schemars(with = "Option<TimeSpan>")]
+    pub(crate) timeout: Option<Spanned<TimeSpan>>,
     /// How to follow the jobs that its operation starts.
     #[schemars(with = "Option<JobTable>")]
     pub(crate) job: Option<Spanned<JobTable>>,

@@ -168,7 +168,8 @@ impl<'de> Deserialize<'de> for ApprovalRule {
 pub(crate) type Amount = Parsed<Money>;
 
 /// How many of something.
-pub(crate) struct Count(pub(super) usize);
+#[derive(Clone)]
+pub(crate) struct Count(pub(crate) usize);
 
 impl<'de> Deserialize<'de> for Count {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -201,7 +202,7 @@ impl<'de> Deserialize<'de> for ByteCount {
 
 /// A number of seconds, or a duration like `"15 min"`.
 #[derive(Clone)]
-pub(crate) struct TimeSpan(pub(super) Duration);
+pub(crate) struct TimeSpan(pub(crate) Duration);
 
 impl<'de> Deserialize<'de> for TimeSpan {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

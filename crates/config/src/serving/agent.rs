@@ -264,6 +264,7 @@ impl AgentConfig {
                     Some("set") => table.set.as_ref().map(Spanned::span),
                     Some("hide") => table.hide.as_ref().map(Spanned::span),
                     Some("fields") => table.fields.as_ref().map(Spanned::span),
+                    Some("timeout") => table.timeout.as_ref().map(Spanned::span),
                     Some("job") => table.job.as_ref().map(Spanned::span),
                     _ => Some(id.span()),
                 })

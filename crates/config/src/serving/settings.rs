@@ -68,6 +68,7 @@ fn skill_settings(table: &SkillTable) -> SkillSettings {
     // This one replaces the skill's handler, so it goes before any that could wrap the handler.
     settings =
         table.job.iter().fold(settings, |it, job| follow_jobs(job.get_ref().rules()).add_to(it));
+    settings = table.timeout.iter().fold(settings, |it, time| it.timeout(time.get_ref().0));
     settings = table.name.iter().fold(settings, SkillSettings::name);
     settings = table.description.iter().fold(settings, SkillSettings::description);
     if !table.keywords.is_empty() {

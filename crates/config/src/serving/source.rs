@@ -47,6 +47,14 @@ macro_rules! with_filter_keys {
     }};
 }
 
+/// Gives the builder of a source the table's `max_calls` and `timeout`.
+macro_rules! with_call_limits {
+    ($source:expr, $table:ident) => {{
+        let source = $table.max_calls.iter().fold($source, |it, count| it.max_calls(count.0));
+        $table.timeout.iter().fold(source, |it, time| it.timeout(time.0))
+    }};
+}
+
 /// The source of skills that `table` describes.
 pub(super) fn source(
     table: &Spanned<SourceTable>,
@@ -107,7 +115,7 @@ fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>
             OpenApi::in_directory(document, directory).prefix(prefix).allow_writes(allows_writes);
         let api = table.base_url.iter().fold(api, |api, url| api.base_url(url.0.0.as_str()));
         let api = with_filter_keys!(callers(table).into_iter().fold(api, OpenApi::callers), table);
-        return Ok(Box::new(with_http_keys!(api, table, directory)));
+        return Ok(Box::new(with_http_keys!(with_call_limits!(api, table), table, directory)));
     }
     if let Some(address) = &table.mcp {
         let server = match address {
@@ -116,7 +124,7 @@ fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>
         };
         let server = table.env.iter().fold(server, |it, (name, value)| it.env(name, value));
         let server = table.stateful.into_iter().fold(server, Mcp::stateful);
-        let server = table.spare.into_iter().fold(server, Mcp::spare);
+        let server = with_call_limits!(table.spare.into_iter().fold(server, Mcp::spare), table);
         let server =
             with_filter_keys!(callers(table).into_iter().fold(server, Mcp::callers), table);
         return Ok(Box::new(server.prefix(prefix).allow_writes(allows_writes)));
@@ -125,7 +133,8 @@ fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>
         let command =
             table.skill.iter().fold(Exec::new(&words.0).current_dir(directory), Exec::skill);
         let command = table.env.iter().fold(command, |it, (name, value)| it.env(name, value));
-        let command = callers(table).into_iter().fold(command, Exec::callers);
+        let command =
+            with_call_limits!(callers(table).into_iter().fold(command, Exec::callers), table);
         return Ok(Box::new(command.read_only(table.read_only == Some(true))));
     }
     if !table.echo {
@@ -141,7 +150,8 @@ fn build_upstream(
     directory: &Path,
 ) -> Result<Upstream, String> {
     check_keys(table)?;
-    let upstream = with_http_keys!(Upstream::new(address), table, directory);
+    let upstream =
+        with_http_keys!(with_call_limits!(Upstream::new(address), table), table, directory);
     let mut upstream = callers(table).into_iter().fold(upstream, Upstream::callers);
     if let Some(signing) = &table.signing {
         upstream = upstream.sign_requests(&signing.agent, directory.join(&signing.key));
@@ -209,6 +219,8 @@ fn check_keys(source: &SourceTable) -> Result<(), String> {
         ("headers", !source.headers.is_empty(), is_http),
         ("caller_headers", !source.caller_headers.is_empty(), is_http),
         ("callers", source.callers.is_some(), !source.echo),
+        ("max_calls", source.max_calls.is_some(), !source.echo),
+        ("timeout", source.timeout.is_some(), !source.echo),
         ("oauth", source.oauth.is_some(), is_http),
         ("ca_cert", source.ca_cert.is_some(), is_http),
         ("signing", source.signing.is_some(), upstream),

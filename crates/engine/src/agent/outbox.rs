@@ -101,6 +101,23 @@ impl Outbox {
         self.queue.lock().follows_job
     }
 
+    pub(crate) fn is_bookmarked(&self) -> bool {
+        self.queue.lock().bookmarked
+    }
+
+    /// How many emissions there have been, or `None` while the turn is not waiting for its source:
+    /// it follows a job, awaits an authorisation, or waits for room here.
+    pub(crate) fn activity(&self) -> Option<u64> {
+        let OutboxQueue { follows_job, awaits_authorization, bytes, pushed, .. } =
+            *self.queue.lock();
+        (!follows_job && !awaits_authorization && bytes < CAPACITY).then_some(pushed)
+    }
+
+    /// About how many bytes are queued.
+    pub(crate) fn bytes(&self) -> usize {
+        self.queue.lock().bytes
+    }
+
     /// Whether the turn only watches work elsewhere that waits for an authorisation. Stopping such
     /// a turn loses nothing.
     pub(crate) fn can_be_suspended(&self) -> bool {

@@ -10,6 +10,7 @@ use super::Policy;
 use super::policy::invalid_parts;
 use crate::Caller;
 use crate::ext::*;
+use crate::overload::SourceRoute;
 
 /// A message that is about to start a turn.
 #[derive(Debug)]
@@ -113,6 +114,7 @@ pub struct Plan {
     pub(crate) callers_input: Option<Json>,
     pub(crate) is_spelling_checked: bool,
     pub(crate) continues: bool,
+    pub(crate) route: Option<SourceRoute>,
 }
 
 #[derive(Debug)]
@@ -138,6 +140,7 @@ impl Plan {
             callers_input: None,
             is_spelling_checked: false,
             continues: false,
+            route: None,
         }
     }
 
@@ -238,6 +241,11 @@ impl Plan {
     /// anything.
     pub fn following_jobs(self, follows_jobs: bool) -> Self {
         Self { follows_jobs, ..self }
+    }
+
+    /// Says which source the work calls, so that it takes its turn there.
+    pub fn calling(self, route: Option<SourceRoute>) -> Self {
+        Self { route, ..self }
     }
 
     /// Says which part of the input the caller gave, if the agent has added fields of its own.

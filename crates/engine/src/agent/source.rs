@@ -11,6 +11,7 @@ use super::{Emission, Failure, StatusContent, Turn};
 use crate::TaskId;
 use crate::ext::*;
 use crate::limits::time_until;
+use crate::overload::{Slot, SourceSignal};
 use crate::telemetry::{LogContext, LoggedTaskId, Span, SpanKind};
 
 /// For a source, whose work is done elsewhere and with the operator's credentials.
@@ -29,8 +30,36 @@ impl Turn {
     /// again must call this again once the job has answered, or its restarts count as a loop of
     /// crashes.
     pub async fn follow_job(&self, job: Json) {
+        self.source.iter().for_each(|source| source.release_slot());
         self.outbox.push(Emission::Job(job)).await;
         self.outbox.stored().await;
+    }
+
+    /// Waits for a slot at the source, if the turn has given its own back to [follow a
+    /// job](Self::follow_job). It is to be held for one request.
+    pub async fn slot_for_request(&self) -> Option<Slot> {
+        self.source.as_ref()?.slot_for_request().await
+    }
+
+    /// Says what a request has shown of the source's health.
+    pub fn report_source(&self, signal: SourceSignal) {
+        self.source.iter().for_each(|source| source.report(signal));
+    }
+
+    /// Runs `work`, unless the source is silent for longer than it may be. That then ends only
+    /// `work` and not the turn, and the error says so.
+    pub async fn unless_silent<T>(&self, work: impl Future<Output = T>) -> Result<T, String> {
+        let Some(source) = &self.source else { return Ok(work.await) };
+        let _paused = self.meter.pause();
+        tokio::select! {
+            done = work => Ok(done),
+            why = source.silence(&self.meter, &self.outbox, 1) => Err(why),
+        }
+    }
+
+    /// Says that the source owes no answer until the result is dropped, as between two tries.
+    pub fn expect_silence(&self) -> impl Drop + Send {
+        self.meter.pause()
     }
 
     /// How long this turn may take, from its start.
@@ -113,10 +142,10 @@ impl Turn {
         self.context.resumed
     }
 
-    /// The task as it is stored.
-    pub async fn stored_task(&self) -> Result<Task, Failure> {
-        let task = self.engine.stored_task(self.context.id).await;
-        task.map_err(|error| Failure::new(error.message()))
+    /// Takes the task as this turn found it, without its history. It is there only if the task had
+    /// a bookmark.
+    pub fn take_relayed_task(&mut self) -> Option<Task> {
+        self.context.relayed.take().map(|task| *task)
     }
 
     /// The extensions that the caller has activated.

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Emission, Failure, Outbox, TurnContext};
 use crate::ext::*;
+use crate::overload::{SourceCall, TurnMeter};
 use crate::{AgentCall, Caller, Engine, state_key};
 
 /// One message to a task, and the means to show progress on it.
@@ -22,6 +23,9 @@ pub struct Turn {
     pub(crate) context: Box<TurnContext>,
     pub(crate) carried: Option<Box<dyn Any + Send + Sync>>,
     pub(crate) outbox: Arc<Outbox>,
+    pub(crate) meter: Arc<TurnMeter>,
+    /// The turn's call at its source, if its plan names one.
+    pub(crate) source: Option<Arc<SourceCall>>,
 }
 
 impl Turn {
@@ -32,7 +36,7 @@ impl Turn {
 
     /// The task's earlier messages, oldest first.
     pub fn history(&self) -> &[Message] {
-        &self.context.history
+        self.context.history.as_deref().map_or(&[], Vec::as_slice)
     }
 
     /// What the agent asked to remember when it left this task waiting.

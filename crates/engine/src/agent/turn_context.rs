@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use duta_types::{Budget, Json, Message, Metadata, Trace};
+use duta_types::{Budget, Json, Message, Metadata, Task, Trace};
 
 use crate::TaskId;
 
 pub(crate) struct TurnContext {
     pub(crate) id: TaskId,
     pub(crate) message: Message,
-    pub(crate) history: Vec<Message>,
+    pub(crate) history: Option<Arc<Vec<Message>>>,
+    /// The task without its history, if it has a bookmark.
+    pub(crate) relayed: Option<Box<Task>>,
     pub(crate) memo: Option<Json>,
     pub(crate) metadata: Metadata,
     pub(crate) output_modes: Vec<String>,

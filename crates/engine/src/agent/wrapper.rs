@@ -5,10 +5,11 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 
 use duta_types::{Artifact, Error, Json, Message, Metadata, Part, Task, TaskExt, TaskState};
-use futures_util::FutureExt;
+use futures_util::future::{FutureExt, OptionFuture};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::HumanSize;
 use crate::ext::*;
-use crate::log::JOB_LOST;
+use crate::log::{JOB_LOST, NEVER_RAN};
 
 /// The room that a task needs beside its messages and its result.
 const SPARE_BYTES: usize = 32 << 10;
@@ -158,7 +159,8 @@ impl Plan {
     /// starts, and is resumed after a restart.
     pub fn taken_over(mut self, carried: impl Any + Send + Sync) -> Self {
         self.policy.read_only = false;
-        Self { step: PlanStep::Run, ..self }.able_to_resume().carrying(carried)
+        // The call takes its turn at its source only when it is run.
+        Self { step: PlanStep::Run, route: None, ..self }.able_to_resume().carrying(carried)
     }
 }
 
@@ -202,7 +204,18 @@ impl Turn {
             return Ok(CapturedTurn::InDoubt(JOB_LOST.to_owned()));
         }
         Ok(match plan.step {
-            PlanStep::Run if may_run => self.capture(agent, call, plan.carried).await?,
+            PlanStep::Run if may_run => {
+                let is_read_only = plan.policy.is_read_only();
+                let source = plan.route.map(|route| {
+                    self.engine.source_call(route, &self.call, plan.skill, is_read_only)
+                });
+                let turn = Self {
+                    carried: plan.carried,
+                    source: source.map(Arc::new),
+                    ..self.inner_turn(call)
+                };
+                self.capture(agent, turn).await?
+            }
             PlanStep::Run => CapturedTurn::failed("The caller may not use that skill."),
             PlanStep::Refuse(error) => CapturedTurn::failed(error.message()),
             PlanStep::Reply(parts) => CapturedTurn::asking(parts, call.memo.clone()),
@@ -212,18 +225,24 @@ impl Turn {
 }
 
 impl Turn {
-    async fn capture(
-        &self,
-        agent: &AnyAgent,
-        call: &DeferredCall,
-        carried: Option<Box<dyn Any + Send + Sync>>,
-    ) -> Result<CapturedTurn, Failure> {
+    async fn capture(&self, agent: &AnyAgent, turn: Self) -> Result<CapturedTurn, Failure> {
         let mut room = self.room();
         if room == 0 && self.job().is_none() {
             return Ok(CapturedTurn::failed(self.too_large()));
         }
-        let (outbox, mut captured) = (Arc::<Outbox>::default(), Task::default());
-        let turn = self.inner_turn(call, carried, Arc::clone(&outbox));
+        let (outbox, source) = (Arc::clone(&turn.outbox), turn.source.clone());
+        if let Some(source) = source.as_ref().filter(|it| self.job().is_none() && !it.try_start())
+            // Half of the turn's time is left for the work.
+            && let Err(why) = source.start(self.engine.0.limits.turn_timeout / 2).await
+        {
+            return Ok(CapturedTurn::Failed {
+                reason: format!("{why} {NEVER_RAN}"),
+                had_no_effect: true,
+            });
+        }
+        let silence = source.as_ref().map(|source| source.silence(&self.meter, &outbox, 0));
+        let (mut silence, mut captured) =
+            (pin!(OptionFuture::from(silence).fuse()), Task::default());
         let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
         let outcome = loop {
             let ended = tokio::select! {
@@ -236,6 +255,12 @@ impl Turn {
                 }
                 ended = &mut work => Some(ended.map(|ended| outbox.finish(ended))),
                 () = outbox.filled() => None,
+                Some(why) = &mut silence => {
+                    if outbox.close() {
+                        let _ = work.await;
+                    }
+                    return Ok(CapturedTurn::InDoubt(why));
+                }
             };
             room = room.saturating_sub(self.drain_inner(&outbox, &mut captured).await);
             match ended {
@@ -296,23 +321,19 @@ impl Turn {
         })
     }
 
-    fn inner_turn(
-        &self,
-        DeferredCall { message, metadata, memo }: &DeferredCall,
-        carried: Option<Box<dyn Any + Send + Sync>>,
-        outbox: Arc<Outbox>,
-    ) -> Self {
+    fn inner_turn(&self, DeferredCall { message, metadata, memo }: &DeferredCall) -> Self {
         let (own, mut message) = (&*self.context, message.clone());
         message.task_id.clone_from(&own.message.task_id);
         message.context_id.clone_from(&own.message.context_id);
-        let earlier = own.history.iter().take_while(|it| it.message_id != message.message_id);
+        let earlier = self.history().iter().take_while(|it| it.message_id != message.message_id);
         let mut budget = own.budget;
         if self.outbox.protection() != Protection::None {
             budget.deadline = None;
         }
         let context = TurnContext {
             budget,
-            history: earlier.cloned().collect(),
+            history: Some(Arc::new(earlier.cloned().collect())),
+            relayed: None,
             message,
             memo: memo.clone(),
             metadata: metadata.clone(),
@@ -325,7 +346,8 @@ impl Turn {
             ..*own
         };
         let (engine, call) = (self.engine.clone(), self.call.clone());
-        Self { engine, call, context: context.into(), carried, outbox }
+        let (outbox, meter) = (Arc::default(), Arc::clone(&self.meter));
+        Self { engine, call, context: context.into(), carried: None, outbox, meter, source: None }
     }
 
     /// How many bytes the result may take. The wrapper may act on a result before it stores it, so

@@ -89,7 +89,7 @@ impl Engine {
                 true => engine.reauthorize(&mut machine, &run, &input, now),
                 false => Err(CREDENTIAL_LAPSED.to_owned()),
             };
-            let Replanned { plan, work, .. } = match checked {
+            let mut replanned = match checked {
                 Ok(replanned) => replanned,
                 Err(reason) => {
                     let end = TurnEnd::Refused(reason.clone());
@@ -97,13 +97,14 @@ impl Engine {
                     return Err(Error::new(ErrorKind::UnsupportedOperation, reason));
                 }
             };
-            let reservations = TurnReservations {
-                charge: engine.charge(plan.policy.cost, now)?,
-                permit: Some(engine.0.running.acquire_unchecked(caller.owner())),
-                ..TurnReservations::default()
-            };
-            let read_only = plan.policy.is_read_only();
-            machine.start(TurnNotes { approved: true, read_only, ..run }, now);
+            let charge = engine.charge(replanned.plan.policy.cost, now)?;
+            let memory = engine.0.memory.reservation(caller.owner());
+            memory.cover_now(machine.size());
+            let reservations =
+                TurnReservations { charge, ..engine.readmit(&mut replanned, memory) };
+            let Replanned { plan, work, .. } = replanned;
+            let (read_only, queued) = (plan.policy.is_read_only(), reservations.must_queue());
+            machine.start(TurnNotes { approved: true, read_only, queued, ..run }, now);
             let started = engine.drive(PreparedTurn {
                 writer,
                 machine: machine.into(),

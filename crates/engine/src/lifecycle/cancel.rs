@@ -79,7 +79,7 @@ impl Engine {
         let cause = AuditCause { skill, ..AuditCause::call(Operation::CancelTask, call) };
         check_cancelable(head)?;
         if head.state == TaskState::Canceled {
-            return Ok(Some(machine.into_task()));
+            return Ok(Some(machine.take_task(None)));
         } else if head.state.is_terminal() {
             let message = format!("the task is already {}", state_name(head.state));
             return Err(Error::new(ErrorKind::TaskNotCancelable, message));
@@ -93,7 +93,7 @@ impl Engine {
         // instead.
         let caller = Some(call.caller.clone());
         match self.commit_end(writer, &mut machine, TurnEnd::Canceled, &cause, caller).await {
-            Ok(()) => Ok(Some(machine.into_task())),
+            Ok(()) => Ok(Some(machine.take_task(None))),
             Err(CommitError::Fenced) => Ok(None),
             Err(error) => Err(self.commit_error(error)),
         }

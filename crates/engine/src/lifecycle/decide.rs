@@ -14,6 +14,7 @@ use super::authorize::{Authorization, describe_skill, plan_and_authorize};
 use crate::agent::PlanStep;
 use crate::ext::*;
 use crate::log::{BudgetAccount, TaskStateMachine, TurnEnd};
+use crate::overload::SourceRoute;
 use crate::{AnyAgent, Caller, Incoming, Outcome, Plan, Policy, Scopes};
 
 pub(super) enum MessageDecision {
@@ -35,6 +36,8 @@ pub(super) struct AcceptedTurn {
     /// The task's account, with the cost of this turn already charged.
     pub(super) account: BudgetAccount,
     pub(super) cost: Option<Money>,
+    /// The source that its work calls, if it runs.
+    pub(super) route: Option<SourceRoute>,
 }
 
 impl AcceptedTurn {
@@ -68,7 +71,7 @@ pub(super) fn decide(
     let budget = requested_budget(request)?;
     let (plan, authorization) = plan_and_authorize(agent, &incoming)?;
     let mut account = waiting.map(TaskStateMachine::account).unwrap_or_default().narrowed(budget);
-    let Plan { step, policy, skill, memo, carried, continues, .. } = plan;
+    let Plan { step, policy, skill, memo, carried, continues, route, .. } = plan;
     let mut cost = None;
     let end = |end| TurnAction::End(Box::new(end));
     let action = match (step, authorization) {
@@ -105,6 +108,7 @@ pub(super) fn decide(
         skill,
         scopes,
         context_alias: None,
+        route: route.filter(|_| matches!(action, TurnAction::Run(..))),
         action,
         account,
         cost,

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_types::{Error, ErrorExt, ErrorKind, Timestamp};
+use duta_types::{Error, ErrorExt, ErrorKind, Part, Timestamp};
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use tokio::sync::{Notify, oneshot};
@@ -16,16 +16,18 @@ use super::concurrency::ConcurrencyPermit;
 use super::driver_state::{DriverError, DriverReply, DriverState, ReplyAt, WaitingRequest};
 use super::live_task::TaskWriter;
 use super::pending_reply::PendingReply;
+use super::queue::wait_in_queue;
 use super::supervise::{WorkEnd, supervise};
 use super::{Engine, in_doubt, not_found, stopping};
 use crate::agent::Outbox;
 use crate::audit::AuditCause;
 use crate::log::{TaskStateMachine, TaskTooLarge, TurnEnd};
+use crate::overload::{Offload, Reservation, SourceCall, Ticket, TurnMeter, offload_if_large};
 use crate::store::{
     Cluster, CommitError, IdempotencyKey, QuotaCharge, ReplicaLease, TaskWrite, WebhookRegistration,
 };
 use crate::telemetry::Span;
-use crate::{AgentCall, AnyAgent, Turn};
+use crate::{AgentCall, AnyAgent, Owner, Turn};
 
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
 /// A kill within this time leaves no record of the call, so it must stay short.
@@ -53,13 +55,27 @@ pub(super) struct TurnWork {
     pub(super) carried: Option<Box<dyn Any + Send + Sync>>,
 }
 
-/// What a turn takes for itself as it starts. All but the permit go into its first commit.
+/// What a turn takes for itself as it starts. The last three go into its first commit.
 #[derive(Default)]
 pub(super) struct TurnReservations {
     pub(super) permit: Option<ConcurrencyPermit>,
+    pub(super) source: Option<SourceCall>,
+    /// Counts the turn among its caller's tasks at that source.
+    pub(super) source_task: Option<Ticket<Owner>>,
     pub(super) idempotency_key: Option<IdempotencyKey>,
     pub(super) charge: Option<QuotaCharge>,
     pub(super) webhook: Option<Box<WebhookRegistration>>,
+}
+
+impl TurnReservations {
+    pub(super) fn with_permit(permit: ConcurrencyPermit) -> Self {
+        Self { permit: Some(permit), ..Self::default() }
+    }
+
+    /// Takes a slot at the turn's source if one is free, and says whether the turn must wait for one.
+    pub(super) fn must_queue(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| !source.try_start())
+    }
 }
 
 /// The order of a turn's work and its first commit.
@@ -91,7 +107,8 @@ impl Engine {
     /// Starts a turn, which goes on whether or not the reply is awaited.
     pub(super) fn drive(&self, turn: PreparedTurn) -> impl Future<Output = DriverReply> + use<> {
         let PreparedTurn { writer, machine, cause, reservations, work, start, reply_at } = turn;
-        let runs_inline = matches!((&start, &reply_at), (TurnStart::WorkFirst, ReplyAt::Settled));
+        let runs_inline =
+            matches!((&start, &reply_at), (TurnStart::WorkFirst, ReplyAt::Settled(_)));
         let (channel, reply) = oneshot::channel();
         let request = WaitingRequest { reply_at, channel };
         let state = match start {
@@ -102,7 +119,7 @@ impl Engine {
         let (engine, lease) = (self.clone(), self.lease());
         let driver =
             Box::new(Driver { engine, writer, machine, cause, reservations, lease, state });
-        let running = driver.run(work, self.0.writers.token()).boxed();
+        let running = Offload::new(driver.run(work, self.0.writers.token()).boxed());
         let driver = if runs_inline {
             Some(running)
         } else {
@@ -117,31 +134,48 @@ impl Engine {
 impl Driver {
     async fn run(mut self: Box<Self>, work: Option<TurnWork>, _writing: TaskTrackerToken) {
         let caller = work.as_ref().map(|work| work.call.caller.clone());
-        if let Some(work) = work
-            && self.run_agent(work).await.is_err()
-        {
-            return;
+        let memory = work.as_ref().map(|work| self.engine.reservation(&work.call));
+        if let Some((work, memory)) = work.zip(memory.as_ref()) {
+            if self.run_agent(work, memory).await.is_err() {
+                return;
+            }
+            memory.cover_now(self.machine.size());
         }
-        // The permit is given back first, so that a caller who sees the end can start another turn.
-        self.reservations.permit = None;
+        // The turn's places are given back first, so that a caller who sees the end can start another.
+        let TurnReservations { permit, source, source_task, .. } = &mut self.reservations;
+        (*permit, *source, *source_task) = (None, None, None);
         if self.commit().await.is_err() {
             return;
         }
         self.engine.start_release(&mut self.machine, caller);
-        let Some(WaitingRequest { reply_at, channel }) = self.state.take_request() else { return };
-        let last = self.machine.head().last;
-        let _ = channel.send(match reply_at {
-            ReplyAt::FirstCommit(task, number) => Ok((task, number)),
-            ReplyAt::Settled if self.machine.head().running => {
-                Err(unfinished(&self.machine, "the server had to stop the work"))
-            }
-            ReplyAt::Settled => Ok((self.machine.into_task().into(), last)),
-        });
+        self.finish();
+    }
+
+    /// Answers the request if it still waits, and keeps a long task in memory for its next turn.
+    fn finish(self: Box<Self>) {
+        let Self { engine, writer: _writer, mut machine, mut state, .. } = *self;
+        let (last, idle_tasks) = (machine.head().last, &engine.0.idle_tasks);
+        let is_kept = idle_tasks.is_worth_keeping(&machine);
+        if let Some(WaitingRequest { reply_at, channel }) = state.take_request() {
+            let answer = match reply_at {
+                ReplyAt::FirstCommit(task, number) => Ok((task, number)),
+                ReplyAt::Settled(_) if machine.head().running => {
+                    Err(unfinished(&machine, "the server had to stop the work"))
+                }
+                ReplyAt::Settled(length) if is_kept => Ok((machine.to_task(length).into(), last)),
+                ReplyAt::Settled(length) => Ok((machine.take_task(length).into(), last)),
+            };
+            let _ = channel.send(answer);
+        }
+        if is_kept {
+            idle_tasks.keep(machine);
+        }
     }
 
     /// Runs the agent, and leaves the turn's end in the state machine. Commits here are boxed, so that
     /// the future of a turn which needs none of them stays small.
-    async fn run_agent(&mut self, work: TurnWork) -> Result<(), TurnLost> {
+    async fn run_agent(&mut self, work: TurnWork, memory: &Reservation) -> Result<(), TurnLost> {
+        offload_if_large(self.machine.message().parts.iter().map(Part::size).sum()).await;
         if !matches!(self.state, DriverState::MayDefer(_)) {
             let would_run_twice =
                 self.machine.is_new() && self.reservations.idempotency_key.is_none();
@@ -155,14 +189,29 @@ impl Driver {
             }
             self.reply_if_due();
         }
-        let outbox = Arc::new(Outbox::new(self.machine.protection()));
         let (engine, live) = (self.engine.clone(), Arc::clone(self.writer.live_task()));
+        let source = self.reservations.source.take().map(Arc::new);
+        if let Some(source) = source.as_ref().filter(|_| self.machine.is_queued()) {
+            let lease = self.lease.as_ref();
+            if let Err(end) =
+                Box::pin(wait_in_queue(&engine, &live, &self.machine, source, lease)).await
+            {
+                self.end_turn(end);
+                return Ok(());
+            }
+            // Until this is stored, a restart would take it that the work has not begun.
+            self.machine.set_queued(false, Timestamp::now());
+            Box::pin(self.commit()).await?;
+        }
+        let outbox = Arc::new(Outbox::new(self.machine.protection()));
         let mut turn = Turn {
             engine: engine.clone(),
             call: work.call,
             context: self.machine.turn_context(),
             carried: work.carried,
             outbox: Arc::clone(&outbox),
+            meter: Arc::new(TurnMeter::new(memory.clone())),
+            source,
         };
         let span = Span::of_turn(&mut turn, &self.machine);
         let (lease, abort) = (self.lease.clone(), Notify::new());
@@ -171,9 +220,14 @@ impl Driver {
         let end = loop {
             let commit_due = async {
                 match &self.state {
-                    DriverState::Committed(_) | DriverState::Answered => outbox.filled().await,
+                    DriverState::Committed(_) | DriverState::Answered => {
+                        outbox.filled().await;
+                        // The agent waits for the outbox meanwhile, so its output waits for memory.
+                        memory.cover(self.machine.size() + outbox.bytes()).await;
+                        offload_if_large(outbox.bytes()).await;
+                    }
                     DriverState::MayDefer(WaitingRequest {
-                        reply_at: ReplyAt::Settled, ..
+                        reply_at: ReplyAt::Settled(_), ..
                     }) => {
                         sleep(MAX_DEFERRAL).await;
                     }
@@ -249,7 +303,7 @@ impl Driver {
         if is_due && let Some(WaitingRequest { reply_at, channel }) = self.state.take_request() {
             let _ = channel.send(Ok(match reply_at {
                 ReplyAt::FirstCommit(task, number) => (task, number),
-                ReplyAt::Settled => (self.machine.task().clone().into(), head.last),
+                ReplyAt::Settled(length) => (self.machine.to_task(length).into(), head.last),
             }));
         }
     }

@@ -11,8 +11,8 @@ use crate::TaskId;
 pub(super) enum ReplyAt {
     /// After the first commit, with the task as it stood at the event of this number.
     FirstCommit(Box<Task>, u64),
-    /// Once the task has ended or paused, with the task as it is then.
-    Settled,
+    /// Once the task has ended or paused, with the task as it is then and this much of its history.
+    Settled(Option<i32>),
 }
 
 impl ReplyAt {

@@ -127,6 +127,7 @@ impl Engine {
         if let Some(live) = id.and_then(|id| self.0.live_tasks.find(id.key)) {
             live.note_erasure();
         }
+        id.and_then(|id| self.0.idle_tasks.take(id.key));
         let now = Timestamp::now();
         let is_free =
             |it: &&mut RemoteWork| it.taken.is_none_or(|at| at.after(TAKEOVER_DELAY) < now);

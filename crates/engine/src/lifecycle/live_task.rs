@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
+use super::subscribe::READ_BYTES;
 use crate::audit::AuditCause;
 use crate::log::{LogEvent, LogEvents};
 use crate::store::{CommitError, Segment, StoreError, TaskWrite};
@@ -73,6 +74,11 @@ impl LatestCommit {
     fn new(segment: Segment, readers: usize) -> Self {
         let decode = || LogEvents::new(segment.clone(), 0).collect::<Result<_, _>>().ok();
         Self { decoded: (readers > 1).then(decode).flatten(), segment }
+    }
+
+    /// The bytes of its events.
+    pub(super) fn size(&self) -> usize {
+        self.segment.bytes.len()
     }
 
     /// The commit's events after the one numbered `position`, or `None` if an earlier commit lies
@@ -256,8 +262,9 @@ impl TaskWriter {
         }
         engine.0.metrics.committed(start.elapsed(), end);
         let readers = self.0.feed.lock().subscribers;
-        let latest =
-            segment.filter(|_| readers > 0).map(|segment| LatestCommit::new(segment, readers));
+        // Once the turn is over, nothing counts a large commit against the budget of memory.
+        let is_kept = |it: &Segment| readers > 0 && (end.is_none() || it.bytes.len() <= READ_BYTES);
+        let latest = segment.filter(is_kept).map(|segment| LatestCommit::new(segment, readers));
         let mut feed = self.0.feed.lock();
         // A reader that is not yet counted will look at the feed before it waits.
         let has_subscribers = feed.subscribers > 0;

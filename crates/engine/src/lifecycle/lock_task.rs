@@ -8,7 +8,7 @@ use super::live_task::TaskWriter;
 use super::{AgentCall, Engine, parse_id, state_name};
 use crate::ext::*;
 use crate::log::{NewTask, TaskStateMachine};
-use crate::store::ReplicaSignal;
+use crate::store::{ReplicaSignal, TaskHead};
 use crate::{HumanSize, TaskId};
 
 /// How long a follow-up waits for a turn that may be just about to pause.
@@ -98,35 +98,30 @@ impl Engine {
         if let Some(first) = self.continued_by(call, request).await? {
             return Ok(Err(IgnoredFollowUp::Repeat(first)));
         }
+        check_not_ended(&head)?;
         let live = self.0.live_tasks.get(id.key);
         live.notify_follow_up();
         let writer = tokio::time::timeout(LOCK_TIMEOUT, live.writer()).await;
         if writer.is_ok() {
             self.signal(&head, ReplicaSignal::FollowUp).await?;
         }
-        let stored = self.find(call, &message.task_id).await?;
+        let machine = self.resume_task(call, &message.task_id, id.key).await?;
         if let Some(first) = self.continued_by(call, request).await? {
             return Ok(Err(IgnoredFollowUp::Repeat(first)));
         }
-        let state = state_name(stored.head.state);
-        let size: usize = stored.segments.iter().map(|segment| segment.bytes.len()).sum();
+        let head = machine.head();
+        check_not_ended(head)?;
         let problem = match writer {
-            _ if stored.head.state.is_terminal() => {
-                format!(
-                    "the task is {state} and takes no more messages; leave out taskId to start a new one"
-                )
-            }
-            _ if stored.head.awaits_approval => {
+            _ if head.awaits_approval => {
                 return Ok(Err(IgnoredFollowUp::PendingApproval(id)));
             }
-            _ if stored.head.owner.is_anonymous() && size > MAX_ANONYMOUS_BYTES => {
+            _ if head.owner.is_anonymous() && machine.size() > MAX_ANONYMOUS_BYTES => {
                 let limit = HumanSize(MAX_ANONYMOUS_BYTES);
                 format!("an anonymous task takes no more messages once it is larger than {limit}")
             }
-            Ok(writer) if !stored.head.running => {
-                let machine = self.restore(stored)?;
+            Ok(writer) if !head.running => {
                 check_expected_messages(call, &machine)?;
-                return Ok(Ok(AcquiredTask { writer, machine: machine.into() }));
+                return Ok(Ok(AcquiredTask { writer, machine }));
             }
             _ => "the task is still working on its last message; wait until it asks for another"
                 .to_owned(),
@@ -135,8 +130,19 @@ impl Engine {
     }
 }
 
+fn check_not_ended(head: &TaskHead) -> Result<(), Error> {
+    if !head.state.is_terminal() {
+        return Ok(());
+    }
+    let state = state_name(head.state);
+    let message = format!(
+        "the task is {state} and takes no more messages; leave out taskId to start a new one"
+    );
+    Err(Error::new(ErrorKind::UnsupportedOperation, message))
+}
+
 fn check_expected_messages(call: &AgentCall, machine: &TaskStateMachine) -> Result<(), Error> {
-    let received = machine.task().history.iter().filter(|message| message.role == Role::User);
+    let received = machine.history().filter(|message| message.role == Role::User);
     if call.expected_messages.is_some_and(|expected| expected != received.count()) {
         let message = "that question has already been answered";
         return Err(Error::new(ErrorKind::UnsupportedOperation, message));

@@ -12,19 +12,23 @@ mod driver_state;
 mod erasure;
 mod format_1_scopes;
 mod idempotency;
+mod idle_tasks;
 mod live_task;
 mod lock_task;
 mod pending_reply;
 mod query;
+mod queue;
 mod recover;
 mod replan;
 mod replicas;
 mod send;
+mod shared_read;
 mod subscribe;
 mod supervise;
 mod upkeep;
 mod visibility;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,12 +44,17 @@ pub use approve::Approval;
 pub use erasure::{ERASED, ErasedTask};
 pub use idempotency::REPEAT;
 pub use send::StreamReply;
+pub use shared_read::TaskRead;
 pub use subscribe::{StreamEnd, Subscription, SubscriptionEvent};
 
 use crate::audit::RefusalLimiter;
+use crate::ext::*;
 use crate::id::KeyGenerator;
 use crate::log::TaskStateMachine;
 use crate::metrics::EngineMetrics;
+use crate::overload::{
+    Bulkheads, MemoryBudget, QueueLoad, Reservation, SourceCall, SourceLoad, SourceRoute,
+};
 use crate::store::{Cluster, CommitError, IdempotencyKey, StoreError, StoredTask, TaskHead};
 use crate::webhook::{DeliveryLimits, SenderRegistry};
 use crate::{AgentCall, AnyAgent, Caller, Store, TaskId, TaskLimits, WebhookClient};
@@ -68,6 +77,10 @@ pub(crate) struct EngineInner {
     format_1_keys_end: Option<Timestamp>,
     format_1_scopes: format_1_scopes::Format1Scopes,
     live_tasks: LiveTasks,
+    idle_tasks: idle_tasks::IdleTasks,
+    shared_reads: shared_read::SharedReads,
+    pub(crate) memory: MemoryBudget,
+    bulkheads: Bulkheads,
     disk: disk::DiskUsage,
     damaged: recover::DamagedTasks,
     pub(crate) refusals: Mutex<RefusalLimiter>,
@@ -113,6 +126,7 @@ impl Engine {
     ) -> Result<Self, StoreError> {
         let agents = agents.into_iter().collect();
         let TaskLimits { max_running, max_total_running, max_webhook_backlog, .. } = limits;
+        let memory = MemoryBudget::new(limits.max_in_flight);
         let backlog = "webhooks with undelivered events";
         let engine = Self(Arc::new(EngineInner {
             keys: KeyGenerator::after(store.last_key().await?),
@@ -121,6 +135,10 @@ impl Engine {
             agents,
             format_1_scopes: Default::default(),
             live_tasks: LiveTasks::default(),
+            idle_tasks: idle_tasks::IdleTasks::new(memory.load().capacity / 8),
+            shared_reads: Default::default(),
+            memory,
+            bulkheads: Bulkheads::default(),
             disk: Default::default(),
             damaged: Default::default(),
             refusals: Mutex::default(),
@@ -140,12 +158,14 @@ impl Engine {
         }));
         engine.record_audit_disabled().await?;
         engine.start_finding_scopes().await;
-        engine.recover().await?;
+        let is_recovered = engine.recover().await?;
         engine.start_upkeep();
         engine.start_polling_erasures();
         engine.start_flushing_refusal_counts();
         if engine.cluster().is_some() {
             engine.start_polling_replicas();
+        }
+        if engine.cluster().is_some() || !is_recovered {
             engine.start_recovery_loop();
         }
         Ok(engine)
@@ -181,6 +201,21 @@ impl Engine {
             streams: streams.total(),
             webhook_backlog: backlog.total(),
         }
+    }
+
+    /// The budget of bytes in memory.
+    pub fn memory(&self) -> &MemoryBudget {
+        &self.0.memory
+    }
+
+    /// The load of each source that has been called, by its agent and its name.
+    pub fn source_loads(&self) -> BTreeMap<(Arc<str>, String), SourceLoad> {
+        self.0.bulkheads.loads()
+    }
+
+    /// The load of the slots that all commands share, once a command has been called.
+    pub fn command_load(&self) -> Option<QueueLoad> {
+        self.0.bulkheads.command_load()
     }
 
     /// What the engine has done since it started.
@@ -260,9 +295,26 @@ impl Engine {
         TaskStateMachine::restore(stored, self.0.limits.max_task_size)
     }
 
+    /// The memory of the request that `call` came in, or else a new reservation of its caller's.
+    fn reservation(&self, call: &AgentCall) -> Reservation {
+        call.reservation.clone().unwrap_or_else(|| self.0.memory.reservation(call.caller.owner()))
+    }
+
+    pub(crate) fn source_call(
+        &self,
+        route: SourceRoute,
+        call: &AgentCall,
+        skill: Option<Arc<str>>,
+        is_read_only: bool,
+    ) -> SourceCall {
+        SourceCall::new(route, call, skill, is_read_only, &self.0.bulkheads)
+    }
+
     /// Loads a task that the caller may see. Any other task is reported as not found.
     async fn find(&self, call: &AgentCall, id: &str) -> Result<StoredTask, Error> {
-        let stored = self.0.store.load(parse_id(id)?).await?;
+        let id = parse_id(id)?;
+        let stored =
+            self.reservation(call).try_read(|room| self.0.store.load_within(id, room)).await?;
         stored.filter(|stored| self.may_see(call, &stored.head)).ok_or_else(not_found)
     }
 

@@ -8,10 +8,12 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
+use crate::overload::Offload;
+
 /// The future of a driver's reply. It polls the driver too, unless that has been spawned. When it
 /// is dropped, a driver that has more to do is spawned.
 pub(super) struct PendingReply<T> {
-    pub(super) driver: Option<BoxFuture<'static, ()>>,
+    pub(super) driver: Option<Offload<BoxFuture<'static, ()>>>,
     pub(super) reply: oneshot::Receiver<T>,
 }
 
@@ -26,8 +28,11 @@ impl<T> Future for PendingReply<T> {
             self.driver = Some(driver);
         }
         // Only the driver sends the reply, so polling the driver has registered the only waker
-        // needed.
+        // needed, unless it has moved to another thread.
         match self.reply.try_recv() {
+            Err(TryRecvError::Empty) if self.driver.as_ref().is_some_and(Offload::has_moved) => {
+                self.reply.poll_unpin(context).map(Result::ok)
+            }
             Err(TryRecvError::Empty) => Poll::Pending,
             reply => Poll::Ready(reply.ok()),
         }

@@ -7,11 +7,11 @@ use duta_types::{
     TaskState, Timestamp,
 };
 
-use super::{AgentCall, Engine, not_found};
+use super::{AgentCall, Engine};
 use crate::TaskId;
 use crate::ext::*;
 use crate::log::{TaskNotes, fold_all};
-use crate::store::{TaskHead, TaskPage, TaskQuery};
+use crate::store::{StoredTask, TaskHead, TaskPage, TaskQuery};
 
 const DEFAULT_PAGE_SIZE: i32 = 50;
 /// A page of large tasks is cut short, which the specification allows.
@@ -20,14 +20,7 @@ const PAGE_BYTES: usize = 16 << 20;
 impl Engine {
     /// Reads a task.
     pub async fn get(&self, call: &AgentCall, request: GetTaskRequest) -> Result<Task, Error> {
-        let mut task = fold_all(self.find(call, &request.id).await?)?;
-        task.limit_history(request.history_length);
-        Ok(task)
-    }
-
-    /// Reads a task for its own turn.
-    pub(crate) async fn stored_task(&self, id: TaskId) -> Result<Task, Error> {
-        Ok(fold_all(self.0.store.load(id).await?.ok_or_else(not_found)?)?)
+        task_from(self.find(call, &request.id).await?, request.history_length)
     }
 
     pub(crate) async fn bookmark(&self, call: &AgentCall, id: &str) -> Option<Json> {
@@ -55,7 +48,7 @@ impl Engine {
             let last = task.history.iter().rfind(|message| message.role == Role::User);
             last.is_some_and(|message| message.message_id.starts_with(prefix))
         };
-        for state in [TaskState::Working, TaskState::AuthRequired] {
+        for state in [TaskState::Submitted, TaskState::Working, TaskState::AuthRequired] {
             let mut request = ListTasksRequest::default();
             (request.context_id, request.status) = (context.to_owned(), state);
             loop {
@@ -98,15 +91,15 @@ impl Engine {
         if call.caller.is_shared() && !by_address {
             return Ok(response);
         }
-        let TaskPage { tasks, more, total } = self.0.store.list(query).await?;
+        let read = |room| self.0.store.list_within(query.clone(), room);
+        let TaskPage { tasks, more, total } = self.reservation(call).try_read(read).await?;
         response.total_size = i32::try_from(total).unwrap_or(i32::MAX);
         if let Some(last) = tasks.last().filter(|_| more) {
             response.next_page_token = write_token(&last.head);
         }
         // A replica of format 1 may have written to a task and indexed it without its scopes.
         for stored in tasks.into_iter().filter(|stored| self.may_see(call, &stored.head)) {
-            let mut task = fold_all(stored)?;
-            task.limit_history(request.history_length);
+            let mut task = task_from(stored, request.history_length)?;
             if request.include_artifacts != Some(true) {
                 task.artifacts = Vec::new();
             }
@@ -114,6 +107,12 @@ impl Engine {
         }
         Ok(response)
     }
+}
+
+pub(super) fn task_from(stored: StoredTask, history_length: Option<i32>) -> Result<Task, Error> {
+    let mut task = fold_all(stored)?;
+    task.limit_history(history_length);
+    Ok(task)
 }
 
 /// A page token is a position in the order and not a row, so it outlives the task that it came

@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Engine;
-use super::drive::{PreparedTurn, TurnReservations, TurnStart};
+use super::drive::{PreparedTurn, TurnStart};
 use super::driver_state::ReplyAt;
 use crate::TaskId;
 use crate::audit::AuditCause;
-use crate::store::{Fence, StoreError};
+use crate::overload::{Reservation, weight_of};
+use crate::store::{Bounded, Fence, StoreError};
 
 /// How often a replica looks for work whose own replica has died.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -25,13 +26,28 @@ const OUTAGE_GRACE: Duration = Duration::from_secs(2);
 /// The keys of tasks that cannot be read. Each has been logged, and is skipped from then on.
 pub(super) type DamagedTasks = Mutex<Vec<u64>>;
 
+/// Why a task has not been taken over yet.
+#[derive(Debug, thiserror::Error)]
+enum TakeoverError {
+    #[error("there is no memory for the task")]
+    NoRoom,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
 impl Engine {
-    /// Takes over the deliveries and turns that no live process has.
-    pub(super) async fn recover(&self) -> Result<(), StoreError> {
+    /// Takes over the deliveries and turns that no live process has, and says whether that was all
+    /// of them. A turn that there is no memory for is left for a later round, so that a restart does
+    /// not start at once all the work that may have caused it.
+    pub(super) async fn recover(&self) -> Result<bool, StoreError> {
         self.resume_webhooks().await?;
-        let mut first_commits = Vec::new();
+        let (mut first_commits, mut is_complete) = (Vec::new(), true);
         for (id, fence) in self.0.store.unattended().await? {
-            first_commits.extend(self.take_over(id, fence).await?);
+            match self.take_over(id, fence).await {
+                Ok(first_commit) => first_commits.extend(first_commit),
+                Err(TakeoverError::NoRoom) => is_complete = false,
+                Err(TakeoverError::Store(error)) => return Err(error),
+            }
         }
         // Every driver is spawned by now, so they share commits. A driver whose commit fails
         // retries by itself.
@@ -43,9 +59,10 @@ impl Engine {
                 "of the tasks that were running, {reruns} go on or run again, and {failed} failed"
             );
         }
-        Ok(())
+        Ok(is_complete)
     }
 
+    /// Recovers again and again. A lone server stops once nothing is left, since only it can die.
     pub(super) fn start_recovery_loop(&self) {
         self.run_periodically(self.0.draining.clone(), async |engine| {
             if !engine.0.store.is_healthy() {
@@ -55,8 +72,10 @@ impl Engine {
                 return OUTAGE_GRACE;
             }
             let start = Instant::now();
-            if let Err(error) = engine.recover().await {
-                tracing::debug!(%error, "recovery is put off");
+            match engine.recover().await {
+                Ok(true) if engine.cluster().is_none() => return Duration::MAX,
+                Ok(_) => {}
+                Err(error) => tracing::debug!(%error, "recovery is put off"),
             }
             (start.elapsed() * 8).clamp(POLL_INTERVAL, MAX_POLL_INTERVAL)
         });
@@ -68,38 +87,55 @@ impl Engine {
         &self,
         id: TaskId,
         fence: Fence,
-    ) -> Result<Option<impl Future<Output = Option<bool>> + use<>>, StoreError> {
+    ) -> Result<Option<impl Future<Output = Option<bool>> + use<>>, TakeoverError> {
         let writer = self.0.live_tasks.get(id.key).try_writer();
         let Some(writer) = writer.filter(|_| !self.0.damaged.lock().contains(&id.key)) else {
             return Ok(None);
         };
         // If the task has changed since it was listed, another writer has it.
-        let stored = self.0.store.load(id).await?;
-        let Some(stored) = stored.filter(|stored| stored.head.fence() == fence) else {
+        let Some(head) = self.head_of(id).await?.filter(|head| head.fence() == fence) else {
             return Ok(None);
+        };
+        let memory = self.0.memory.reservation(&head.owner);
+        let stored = loop {
+            match self.0.store.load_within(id, memory.room()).await? {
+                Bounded::Fits(Some(stored)) if stored.head.fence() == fence => break stored,
+                Bounded::Fits(_) => return Ok(None),
+                Bounded::Needs(bytes) => cover(&memory, bytes)?,
+            }
         };
         let Ok(mut machine) = self.restore(stored) else {
             self.0.damaged.lock().push(id.key);
             return Ok(None);
         };
-        let work = self.replan_for_recovery(&machine);
+        cover(&memory, machine.size().max(weight_of(machine.message())))?;
+        let mut replanned = self.replan_for_recovery(&machine);
         let cause = AuditCause::internal("RecoverTask", &machine);
-        let runs_again = work.is_some();
+        let runs_again = replanned.is_some();
         let was_interrupted = machine.rerunnable().is_none_or(|run| !run.handed_over);
-        match runs_again {
-            true => machine.rerun(Timestamp::now()),
-            false => machine.abandon(Timestamp::now()),
+        let reservations =
+            replanned.as_mut().map(|it| self.readmit(it, memory)).unwrap_or_default();
+        match machine.run().filter(|_| runs_again) {
+            // A job's polls take their own slots, and an upstream's task goes on with or without one.
+            Some(run) => {
+                let is_queued = run.job.is_none() && reservations.must_queue() && !run.bookmarked;
+                machine.rerun(is_queued, Timestamp::now());
+            }
+            None => machine.abandon(Timestamp::now()),
         }
-        let permit = Some(self.0.running.acquire_unchecked(&machine.head().owner));
         let recorded = self.drive(PreparedTurn {
             writer,
             machine: machine.into(),
             cause,
-            reservations: TurnReservations { permit, ..TurnReservations::default() },
-            work,
+            reservations,
+            work: replanned.map(|replanned| replanned.work),
             start: TurnStart::Recovered,
             reply_at: ReplyAt::first_commit(),
         });
         Ok(Some(async move { (recorded.await.is_ok() && was_interrupted).then_some(runs_again) }))
     }
+}
+
+fn cover(memory: &Reservation, bytes: usize) -> Result<(), TakeoverError> {
+    if memory.cover_if_free(bytes) { Ok(()) } else { Err(TakeoverError::NoRoom) }
 }

@@ -2,9 +2,11 @@
 
 use super::Engine;
 use super::authorize::{Authorization, plan_and_authorize};
-use super::drive::TurnWork;
+use super::drive::{TurnReservations, TurnWork};
 use crate::agent::PlanStep;
+use crate::ext::*;
 use crate::log::{TaskStateMachine, TurnNotes};
+use crate::overload::{Reservation, SourceCall};
 use crate::{AgentCall, Caller, Incoming, Plan};
 
 /// A stored turn that its agent would still run.
@@ -15,10 +17,11 @@ pub(super) struct Replanned {
 }
 
 impl Engine {
-    /// The work of a turn that was cut off, if it is still authorised and is safe to run or resume.
-    pub(super) fn replan_for_recovery(&self, machine: &TaskStateMachine) -> Option<TurnWork> {
+    /// A turn that was cut off, if it is still authorised and is safe to run or resume.
+    pub(super) fn replan_for_recovery(&self, machine: &TaskStateMachine) -> Option<Replanned> {
         let run = machine.rerunnable()?;
-        let Replanned { plan, authorization, work } = self.replan(machine, run)?;
+        let replanned = self.replan(machine, run)?;
+        let Replanned { plan, authorization, .. } = &replanned;
         let is_safe = match (run.bookmarked, &run.job) {
             (true, _) => plan.resumes,
             (false, Some(_)) => plan.follows_jobs,
@@ -26,7 +29,22 @@ impl Engine {
         };
         let may_start =
             run.approved || run.is_resumable() || matches!(authorization, Authorization::Granted);
-        ((is_safe || run.handed_over) && may_start).then_some(work)
+        ((is_safe || run.handed_over || run.queued) && may_start).then_some(replanned)
+    }
+
+    /// Takes the places of a turn that was accepted earlier, which no limit refuses now.
+    pub(super) fn readmit(
+        &self,
+        Replanned { plan, work, .. }: &mut Replanned,
+        memory: Reservation,
+    ) -> TurnReservations {
+        work.call.reservation = Some(memory);
+        let permit = self.0.running.acquire_unchecked(work.call.caller.owner());
+        let (skill, is_read_only) = (plan.skill.clone(), plan.policy.is_read_only());
+        let source =
+            plan.route.take().map(|it| self.source_call(it, &work.call, skill, is_read_only));
+        let source_task = source.as_ref().map(SourceCall::count);
+        TurnReservations { source, source_task, ..TurnReservations::with_permit(permit) }
     }
 
     /// Plans a turn from what is stored of it. Returns `None` unless it is still a call of the same

@@ -15,6 +15,7 @@ use crate::TaskId;
 use crate::audit::AuditCause;
 use crate::ext::*;
 use crate::log::{TaskStateMachine, TaskTooLarge, TurnNotes};
+use crate::overload::{offload_if_large, weight_of};
 use crate::store::StoreError;
 
 /// The answer to `SendStreamingMessage`.
@@ -64,6 +65,8 @@ impl Engine {
             }
         };
         task.limit_history(history_length);
+        let parts = task.artifacts.iter().flat_map(|artifact| &artifact.parts);
+        offload_if_large(parts.map(Part::size).sum()).await;
         Ok(SendMessageResponse::Task(task))
     }
 
@@ -87,7 +90,7 @@ impl Engine {
             }
         };
         let subscription = subscription.with_task(|task| task.limit_history(history_length));
-        Ok(StreamReply::Task(subscription.counted(permit)))
+        Ok(StreamReply::Task(subscription.counted(permit, call)))
     }
 
     async fn start_turn(
@@ -107,6 +110,7 @@ impl Engine {
         if self.cluster().is_some_and(|cluster| !cluster.lease().is_held()) {
             return Err(StoreError("this replica has no lease".to_owned()).into());
         }
+        self.reservation(call).try_extend(weight_of(&request.message)).await?;
         let mut waiting = None;
         if !request.message.task_id.is_empty() {
             match Box::pin(self.lock_for_follow_up(call, &request)).await? {
@@ -148,10 +152,12 @@ impl Engine {
             return Ok(SendResult::Repeat(first));
         }
         let charge = self.charge(turn.cost, Timestamp::now())?;
-        let owner = turn.call.caller.owner();
-        let permit = self.check_disk(owner).and_then(|()| self.0.running.acquire(owner));
-        let permit = match (permit, key) {
-            (Ok(permit), _) => permit,
+        let is_handed_over = machine.is_some_and(|it| self.runs_elsewhere(it, &turn.action));
+        turn.route.take_if(|_| is_handed_over);
+        let reservations = match (self.admit(&mut turn), key) {
+            (Ok(admitted), _) => {
+                TurnReservations { idempotency_key: key, charge, webhook, ..admitted }
+            }
             (Err(full), None) => return Err(full),
             // A repeat starts no work, so it is answered even when there is no room.
             (Err(full), Some(key)) => {
@@ -162,9 +168,6 @@ impl Engine {
             Some(waiting) => waiting,
             None => self.create_task(&turn.call, &request.message.context_id).await?,
         };
-        let reservations =
-            TurnReservations { permit: Some(permit), idempotency_key: key, charge, webhook };
-        let is_handed_over = self.runs_elsewhere(&task.machine, &turn.action);
         let (reply, reader) = self.launch(task, turn, *request, mode, reservations)?;
         match reply.await {
             Ok((task, _)) if is_handed_over && mode == SendMode::Block => {
@@ -174,6 +177,22 @@ impl Engine {
             Err(DriverError::Repeat(id)) => Ok(SendResult::Repeat(id)),
             Err(DriverError::Error(error)) => Err(error),
         }
+    }
+
+    /// Refuses a turn that there is no room for, and else takes its place among the running turns
+    /// and at its source.
+    fn admit(&self, turn: &mut AcceptedTurn) -> Result<TurnReservations, Error> {
+        let (call, owner) = (&turn.call, turn.call.caller.owner());
+        call.refusal.clone().map_or(Ok(()), Err)?;
+        self.0.memory.check(owner)?;
+        self.check_disk(owner)?;
+        let mut admitted = TurnReservations::with_permit(self.0.running.acquire(owner)?);
+        if let Some(route) = turn.route.take() {
+            let mut source = self.source_call(route, call, turn.skill.clone(), turn.read_only);
+            admitted.source_task = Some(source.admit(self.0.limits.max_running)?);
+            admitted.source = Some(source);
+        }
+        Ok(admitted)
     }
 
     /// Records the message in its task, and hands the turn to a driver.
@@ -196,8 +215,9 @@ impl Engine {
         machine.join_trace(call.trace_for(&machine));
         machine.receive(message, now).map_err(too_large)?;
 
+        let history_length = configuration.history_length;
         let snapshot = |machine: &TaskStateMachine| {
-            ReplyAt::FirstCommit(Box::new(machine.task().clone()), machine.head().last)
+            ReplyAt::FirstCommit(machine.to_task(history_length).into(), machine.head().last)
         };
         let submitted = (mode == SendMode::Stream && machine.is_new()).then(|| snapshot(&machine));
         let handed_over = self.runs_elsewhere(&machine, &action);
@@ -208,6 +228,7 @@ impl Engine {
         let cause = AuditCause { skill: skill.clone(), ..AuditCause::call(operation, &call) };
         let run = TurnNotes {
             handed_over,
+            queued: reservations.must_queue(),
             read_only,
             skill,
             grants: call.caller.grants(),
@@ -221,7 +242,9 @@ impl Engine {
         machine.start(run, now);
         let reply_at = match (mode, &action) {
             _ if handed_over => snapshot(&machine),
-            (SendMode::Block, _) | (SendMode::Return, TurnAction::End(_)) => ReplyAt::Settled,
+            (SendMode::Block, _) | (SendMode::Return, TurnAction::End(_)) => {
+                ReplyAt::Settled(history_length)
+            }
             _ => submitted.unwrap_or_else(|| snapshot(&machine)),
         };
         let reader = (mode == SendMode::Stream)
@@ -230,7 +253,7 @@ impl Engine {
         let work = match action {
             TurnAction::Run(..) if handed_over => None,
             TurnAction::Run(agent, carried) => {
-                if read_only && reservations.charge.is_none() {
+                if read_only && reservations.charge.is_none() && !machine.is_queued() {
                     start = TurnStart::WorkFirst;
                 }
                 Some(TurnWork { agent, call, carried })

@@ -12,11 +12,12 @@ use super::live_task::{CommitFeed, FeedSubscriber, LiveTask, UnreadEvents};
 use super::{AgentCall, Engine, not_found, parse_id, state_name, stopping};
 use crate::ext::*;
 use crate::log::{LogEvents, fold};
+use crate::overload::{Reservation, offload_if_large};
 use crate::store::{StoredTask, TaskHead};
-use crate::{Scopes, TaskId};
+use crate::{Owner, Scopes, TaskId};
 
 /// How much of the log a reader that has fallen behind takes at a time.
-const READ_BYTES: usize = 128 << 10;
+pub(super) const READ_BYTES: usize = 128 << 10;
 const ROLLBACK_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
 
 /// Where a stream ends.
@@ -50,6 +51,8 @@ pub struct Subscription {
     snapshot: Option<Box<Task>>,
     position: u64,
     unread: Option<UnreadEvents>,
+    /// Covers the snapshot or the unread events, until they have been sent.
+    memory: Option<Reservation>,
     until: StreamEnd,
     done: bool,
     map: Option<Box<EventMapper>>,
@@ -62,6 +65,8 @@ pub struct Subscription {
 pub(super) struct TaskReader {
     engine: Engine,
     key: u64,
+    /// Whose memory its reads count against.
+    owner: Owner,
     feed: FeedSubscriber,
     /// The log reaches at least this far, whatever the feed says.
     stored: u64,
@@ -77,6 +82,7 @@ impl TaskReader {
         Self {
             engine: engine.clone(),
             key: head.id.key,
+            owner: head.owner.clone(),
             feed: Arc::clone(live).follow(),
             stored: 0,
             anonymous: head.owner.is_anonymous(),
@@ -92,9 +98,14 @@ impl TaskReader {
     }
 
     /// Some of the stored events after `position`, and whether the task is still anonymous.
-    async fn read(&self, position: u64) -> Result<(UnreadEvents, bool), Error> {
+    async fn read(
+        &self,
+        position: u64,
+        memory: &Reservation,
+    ) -> Result<(UnreadEvents, bool), Error> {
         let store = &self.engine.0.store;
-        let segments = store.read(self.key, position, READ_BYTES).await?;
+        let read = |room| store.read_within(self.key, position, READ_BYTES, room);
+        let segments = memory.read(read).await?;
         if segments.is_empty() {
             // A task that was rolled back lacks its last events until it has been ended.
             store.head(self.key).await?.filter(|head| head.running).ok_or_else(not_found)?;
@@ -142,7 +153,7 @@ impl Engine {
         };
         let (task, _) = fold(stored, position)?;
         let done = task.status.state.is_terminal();
-        Ok(Subscription::new(reader, task, position, until, done).counted(permit))
+        Ok(Subscription::new(reader, task, position, until, done).counted(permit, call))
     }
 
     /// Follows a task to the end of its turn. If no turn is running, the stream holds only the
@@ -185,6 +196,7 @@ impl Subscription {
             snapshot: Some(Box::new(task)),
             position,
             unread: None,
+            memory: None,
             until,
             done,
             map: None,
@@ -193,8 +205,9 @@ impl Subscription {
         }
     }
 
-    pub(super) fn counted(self, permit: ConcurrencyPermit) -> Self {
-        Self { _permit: Some(permit), ..self }
+    /// Counts the stream among its caller's, and its snapshot against the memory of `call`.
+    pub(super) fn counted(self, permit: ConcurrencyPermit, call: &AgentCall) -> Self {
+        Self { _permit: Some(permit), memory: call.reservation.clone(), ..self }
     }
 
     /// Changes the task that the stream starts with.
@@ -278,14 +291,17 @@ impl Subscription {
 
     /// Waits for events after `position`, and fetches some.
     async fn refill(&mut self) -> Result<(), Error> {
-        let TaskReader { engine, feed, stored, .. } = &self.reader;
+        let TaskReader { engine, feed, stored, owner, .. } = &self.reader;
         let position = self.position;
+        self.memory = None;
         // The outer option says whether there are new events, and the inner whether they are in
         // memory.
         let find = |feed: &CommitFeed| {
             let latest = feed.latest.as_ref().filter(|_| feed.last > position);
-            let in_memory =
-                || Some((latest?.after(position)?, feed.anonymous, feed.scopes.clone()));
+            let in_memory = || {
+                let (unread, size) = (latest?.after(position)?, latest?.size());
+                Some((unread, size, feed.anonymous, feed.scopes.clone()))
+            };
             (feed.last.max(*stored) > position).then(in_memory)
         };
         let in_memory = tokio::select! {
@@ -294,12 +310,17 @@ impl Subscription {
             in_memory = feed.wait_for(find) => in_memory,
             () = engine.0.closed.cancelled() => return Err(stopping()),
         };
+        let memory = engine.0.memory.reservation(owner);
+        // A reader that has no room now reads the store once it has, and holds nothing meanwhile.
+        let in_memory = in_memory.filter(|(_, size, ..)| memory.cover_if_free(*size));
         let (unread, still_anonymous) = match in_memory {
-            Some((unread, anonymous, needed)) => {
+            Some((unread, size, anonymous, needed)) => {
+                offload_if_large(size).await;
                 self.reader.check(&needed).map(|()| (unread, anonymous))?
             }
-            None => Box::pin(self.reader.read(position)).await?,
+            None => Box::pin(self.reader.read(position, &memory)).await?,
         };
+        self.memory = Some(memory);
         self.done = self.reader.anonymous && !still_anonymous;
         self.unread = Some(unread);
         Ok(())

@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use duta_net::Meter;
 use duta_types::Timestamp;
 use futures_util::future::{FutureExt, OptionFuture};
 use tokio::sync::Notify;
@@ -50,11 +51,15 @@ pub(super) async fn supervise(
     if lease.is_some_and(|lease| !lease.is_held()) {
         return WorkEnd::Interrupted;
     }
-    let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
+    let (meter, source) = (Arc::clone(&turn.meter), turn.source.clone());
+    let silence = || OptionFuture::from(source.as_ref().map(|it| it.silence(&meter, &outbox, 0)));
+    let work = Meter::new(&meter).scope(agent.run(turn));
+    let mut work = AssertUnwindSafe(Box::pin(work)).catch_unwind();
     let ended_under = async |protection| match protection {
         Protection::None => tokio::select! {
             cause = live.canceled(&owner) => WorkEnd::Canceled(cause),
             () = live.follow_up_while(|| outbox.can_be_suspended()) => WorkEnd::Ended(TurnEnd::Suspended),
+            Some(why) = silence() => WorkEnd::Ended(TurnEnd::Stopped(why)),
             why = out_of_time(limit, deadline, follows_job) => WorkEnd::Ended(match outbox.can_be_suspended() {
                 true => TurnEnd::Suspended,
                 false => TurnEnd::Stopped(why),

@@ -15,5 +15,6 @@ pub(crate) use event::{LogEvent, LogEvents};
 pub(crate) use notes::{PendingApproval, TaskNotes, TurnNotes};
 pub use readable::is_readable;
 pub(crate) use state_machine::{
-    AgentLeftovers, JOB_LOST, NewTask, TaskStateMachine, TaskTooLarge, TurnEnd, fold, fold_all,
+    AgentLeftovers, JOB_LOST, NEVER_RAN, NewTask, TaskStateMachine, TaskTooLarge, TurnEnd, fold,
+    fold_all,
 };

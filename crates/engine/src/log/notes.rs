@@ -59,6 +59,9 @@ pub(crate) struct TurnNotes {
     /// The turn was accepted for the task's home replica to run, and has yet to start.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) handed_over: bool,
+    /// The turn waits for a slot at its source. Its work starts only after a commit that clears this.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) queued: bool,
     /// This turn has set the bookmark, so it can be resumed.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) bookmarked: bool,

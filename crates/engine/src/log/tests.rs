@@ -130,7 +130,7 @@ impl Simulation {
         self.machine = TaskStateMachine::restore(self.stored.clone(), MAX_SIZE).unwrap();
         let reruns = self.machine.rerunnable().is_some();
         if reruns {
-            self.machine.rerun(now);
+            self.machine.rerun(false, now);
         } else {
             self.machine.abandon(now);
         }
@@ -157,7 +157,7 @@ proptest! {
     fn the_stored_log_folds_to_the_task_that_its_writer_had(read_only: bool, steps in steps()) {
         let simulation = Simulation::after(read_only, steps);
         let task = simulation.task_at(u64::MAX);
-        prop_assert_eq!(&task, simulation.machine.task());
+        prop_assert_eq!(&task, &simulation.machine.to_task(None));
         prop_assert_eq!((task.status.state, task.status.timestamp), (simulation.stored.head.state, Some(simulation.stored.head.time)));
     }
 

@@ -12,6 +12,7 @@ use super::limits::DeliverySemaphores;
 use super::settings::WebhookSettings;
 use crate::lifecycle::EngineInner;
 use crate::log::{LogEvent, LogEvents, fold};
+use crate::overload::{DescriptorUser, Offload, Reservation, descriptors};
 use crate::store::{DeliveryProgress, StoreError, TaskHead, Webhook, WebhookState};
 use crate::telemetry::LogContext;
 use crate::{Engine, Owner};
@@ -82,7 +83,12 @@ impl Engine {
         if let Err(failure) = client.authorize(&settings, &head) {
             return LogContext::stored(&head).scope(self.record_failure(&webhook, failure)).await;
         }
-        let segments = self.0.store.read(webhook.task, after, READ_BYTES).await?;
+        let _descriptor =
+            descriptors().take(&DescriptorUser::Webhooks(head.owner.clone()), 1).await;
+        let memory = self.0.memory.reservation(&head.owner);
+        let segments = memory
+            .read(|room| self.0.store.read_within(webhook.task, after, READ_BYTES, room))
+            .await?;
         let (mut reached, mut posts, log_context) = (after, 0, LogContext::stored(&head));
         for event in segments.into_iter().flat_map(|segment| LogEvents::new(segment, after)) {
             let (number, event) = event?;
@@ -91,7 +97,9 @@ impl Engine {
                 break;
             }
             reached = number;
-            let Some(body) = self.body(&head, &settings, number, event).await? else { continue };
+            let Some(body) = self.body(&head, &settings, number, event, &memory).await? else {
+                continue;
+            };
             let idempotency_key = idempotency_key(&head.id.to_string(), &webhook.id, number);
             let delivery =
                 WebhookRequest { url: &webhook.url, settings: &settings, idempotency_key, body };
@@ -126,6 +134,7 @@ impl Engine {
         settings: &WebhookSettings,
         number: u64,
         event: LogEvent,
+        memory: &Reservation,
     ) -> Result<Option<Vec<u8>>, StoreError> {
         let mut task = Task::new(head.id.to_string(), &head.context);
         let update = match event {
@@ -133,7 +142,8 @@ impl Engine {
             // A whole task for each chunk would cost the square of the artifact's size.
             LogEvent::Artifact { open: true, .. } if settings.whole_tasks => None,
             _ if settings.whole_tasks => {
-                let folded = self.0.store.load(head.id).await?.map(|stored| fold(stored, number));
+                let stored = memory.read(|room| self.0.store.load_within(head.id, room)).await?;
+                let folded = stored.map(|stored| fold(stored, number));
                 return Ok(folded.transpose()?.map(|(task, _)| v03::write_task(task)));
             }
             LogEvent::Message { .. } => {
@@ -189,7 +199,8 @@ async fn send_all(
             let _permits = semaphores.acquire().await;
             let Some(engine) = inner.upgrade().map(Engine) else { return };
             // The future is boxed, so that a sender which only waits stays small.
-            Box::pin(engine.deliver_batch(client, serial)).await
+            let client = client.clone();
+            Offload::new(Box::pin(async move { engine.deliver_batch(&client, serial).await })).await
         };
         match next.unwrap_or(NextStep::Retry(Duration::ZERO)) {
             NextStep::Stop => return,

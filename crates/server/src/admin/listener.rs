@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
+use duta_engine::overload::admin_connections;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -13,11 +14,9 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tower_service::Service;
 
-const MAX_CONNECTIONS: usize = 256;
-
 /// A connection is closed once it has gone `header_timeout` with no request.
 pub(super) async fn serve(mut listener: TcpListener, routes: Router, header_timeout: Duration) {
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let slots = Arc::new(Semaphore::new(admin_connections()));
     while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
         let (stream, peer) = axum::serve::Listener::accept(&mut listener).await;
         let routes = routes.clone();

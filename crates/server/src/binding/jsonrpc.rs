@@ -5,9 +5,15 @@ use duta_types::jsonrpc::{self, RequestEnvelope, RequestId};
 use duta_types::{Error, ErrorKind, ErrorKindExt, Operation, Version};
 
 use super::sse::{self, SseFraming};
-use super::{Exchange, RequestBody, Upload, needs_version_header};
+use super::{Encoding, Exchange, RequestBody, Upload, needs_version_header};
+use crate::Body;
 use crate::dispatch::{CallOutput, dispatch};
 use crate::reply::{self, JSON, Reply};
+
+const ENCODING: Encoding = Encoding {
+    name: "JSON-RPC",
+    write: |response, version| Ok(jsonrpc::write_result(response, version)),
+};
 
 pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBody>) -> Reply {
     let refuse = |id: &RequestId, error: &Error| {
@@ -35,12 +41,21 @@ async fn answer(
     let operation = operation(call, version)?;
     let streams = matches!(operation, Operation::SendStreamingMessage | Operation::SubscribeToTask);
     let framing = || SseFraming::JsonRpc(call.id.clone(), version);
-    let answer = dispatch(exchange, caller, call.request(operation, version)?, version);
+    let answer = dispatch(
+        exchange.with_encoding(ENCODING),
+        caller,
+        call.request(operation, version)?,
+        version,
+    );
     match answer.await {
         Ok(CallOutput::Whole(response)) => {
             let mut body = Vec::with_capacity(1024);
             jsonrpc::write_response(&mut body, &call.id, response, version);
             Ok(reply::whole(JSON, body))
+        }
+        Ok(CallOutput::Encoded(result)) => {
+            let (start, end) = jsonrpc::around_result(&call.id);
+            Ok(reply::typed(JSON, Body::joined([start.into(), result, end.into()])))
         }
         Ok(CallOutput::Stream(stream)) => Ok(sse::reply(stream, framing())),
         // A 0.3 client that has asked for a stream reads nothing else, so the error is sent as a

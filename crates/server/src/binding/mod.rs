@@ -31,6 +31,7 @@ use upload::BodyLimit;
 pub(crate) use upload::{RequestBody, Upload};
 
 use crate::admission::{Authenticated, SignatureContext};
+use crate::body::Standing;
 use crate::dispatch::{CallOutput, dispatch};
 use crate::extension::HEADERS;
 use crate::headers::{header, stated_version};
@@ -53,7 +54,17 @@ pub(crate) struct Exchange<'a> {
     pub(crate) agent: Option<&'a str>,
     /// The key that identifies a repeat of the call, for a protocol that has no message id.
     pub(crate) idempotency_key: Option<&'a str>,
+    /// How the binding encodes a task, if it can send bytes that other readers share.
+    pub(crate) encoding: Option<Encoding>,
     pub(crate) report: &'a Mutex<CallReport>,
+}
+
+/// One binding's way to write a response.
+#[derive(Clone, Copy)]
+pub(crate) struct Encoding {
+    /// Tells it from every other.
+    pub(crate) name: &'static str,
+    pub(crate) write: fn(Response, Version) -> Result<Vec<u8>, Error>,
 }
 
 pub(crate) async fn serve(
@@ -76,6 +87,13 @@ pub(crate) async fn serve(
     let is_card = {
         let report = &mut *exchange.report.lock();
         report.end_telemetry(target, &mut reply);
+        report.admission.take().into_iter().for_each(|held| reply.body_mut().inherit(held));
+        reply.body_mut().set_standing(match (&report.caller, report.refusal) {
+            (Some(caller), _) if caller.is_anonymous() => Standing::Unsigned,
+            (Some(_), Some(ErrorKind::LimitExceeded)) => Standing::Refused,
+            (Some(_), _) => Standing::SignedIn,
+            (None, _) => Standing::Unsigned,
+        });
         report.operation == Some(Operation::GetExtendedAgentCard)
     };
     // gRPC frames its messages, and has a compression of its own.
@@ -98,7 +116,7 @@ pub(crate) async fn send_as_console(
     exchange.finish().await;
     Ok(match answer? {
         CallOutput::Whole(response) => Some(response),
-        CallOutput::Stream(_) => None,
+        CallOutput::Encoded(_) | CallOutput::Stream(_) => None,
     })
 }
 
@@ -131,6 +149,13 @@ impl<'a> Exchange<'a> {
         if has_signed {
             upload.require_digest(&self.head.headers);
         }
+        let memory = self.engine.memory().reservation(caller.owner());
+        upload.count_against(memory.clone());
+        let (shedder, has_own_connection) =
+            (&self.state.load_shedder, self.head.version < http::Version::HTTP_2);
+        let admission =
+            shedder.admit(memory, caller.owner(), has_own_connection, upload.is_large())?;
+        self.report.lock().admission = Some(admission);
         Ok(caller)
     }
 
@@ -143,6 +168,11 @@ impl<'a> Exchange<'a> {
             self.check_media_type()?;
         }
         Ok((caller, body))
+    }
+
+    /// The same exchange, for a binding that writes a task with this `encoding`.
+    fn with_encoding(self, encoding: Encoding) -> Self {
+        Self { encoding: Some(encoding), ..self }
     }
 
     /// Refuses forms and plain text, which a web page can post anywhere without a preflight. The

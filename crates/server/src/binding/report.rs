@@ -11,6 +11,7 @@ use duta_types::{ErrorKind, Operation, Request, Trace};
 use http::request::Parts;
 use tracing::Level;
 
+use crate::admission::Admission;
 use crate::reply::Reply;
 use crate::route::CallTarget;
 
@@ -34,6 +35,7 @@ pub(crate) struct CallReport {
     /// The trace that the caller sent.
     pub(crate) trace: Option<Trace>,
     pub(crate) caller: Option<Caller>,
+    pub(crate) admission: Option<Admission>,
     pub(crate) agent: Option<Arc<str>>,
     pub(crate) operation: Option<Operation>,
     /// The task that the caller named, whether or not there is one.

@@ -7,12 +7,18 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
 use super::sse::{self, SseFraming};
-use super::{Exchange, RequestBody, Upload, header, needs_version_header};
+use super::{Encoding, Exchange, RequestBody, Upload, header, needs_version_header};
+use crate::Body;
 use crate::dispatch::{CallOutput, dispatch};
 use crate::reply::{self, JSON, Reply};
 use crate::route::RestPath;
 
 pub(super) const A2A_JSON: &str = "application/a2a+json";
+
+const ENCODING: Encoding = Encoding {
+    name: "HTTP+JSON",
+    write: |response, version| Ok(ProtoJson(version).write_response(response)),
+};
 
 pub(crate) async fn serve(
     exchange: Exchange<'_>,
@@ -32,11 +38,13 @@ pub(crate) async fn serve(
             true => codec.read_request(operation, query_as_json(exchange).as_bytes())?,
             false => codec.read_request(operation, &body)?,
         };
-        dispatch(exchange, caller, with_path_ids(path, request)?, version).await
+        dispatch(exchange.with_encoding(ENCODING), caller, with_path_ids(path, request)?, version)
+            .await
     };
     exchange.report.lock().operation = Some(operation);
     match answer.await.inspect_err(|error| exchange.refused(error)) {
         Ok(CallOutput::Whole(response)) => reply::whole(media_type, codec.write_response(response)),
+        Ok(CallOutput::Encoded(task)) => reply::typed(media_type, Body::joined([task])),
         Ok(CallOutput::Stream(stream)) => sse::reply(stream, SseFraming::Rest(version)),
         Err(error) => reply::refusing(reply::whole(media_type, codec.write_error(&error)), &error),
     }

@@ -4,16 +4,19 @@ use std::error::Error as StdError;
 use std::time::Duration;
 
 use bytes::Bytes;
+use duta_engine::overload::{Reservation, offload_if_large};
 use duta_engine::{Caller, HumanDuration, HumanSize};
 use duta_trust::http_signature::check_digest;
 use duta_types::{Error, ErrorKind};
 use http::HeaderMap;
 use http::header::EXPECT;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use tokio::time::timeout;
 
 use crate::RequestLimits;
 
+/// No call but a message needs a larger body than this.
+const SMALL_BYTES: usize = 16 << 10;
 /// How long the rest of a refused body is read and thrown away.
 const DISCARD_TIME: Duration = Duration::from_secs(5);
 
@@ -63,6 +66,7 @@ pub(crate) struct Upload<B: RequestBody> {
     expects_continue: bool,
     /// The headers of a signed request.
     signed: Option<Box<HeaderMap>>,
+    memory: Option<Reservation>,
 }
 
 impl<B: RequestBody> Upload<B> {
@@ -71,12 +75,27 @@ impl<B: RequestBody> Upload<B> {
             body: Some(body).filter(|body| !body.is_end_stream()),
             expects_continue: headers.contains_key(EXPECT),
             signed: None,
+            memory: None,
         }
     }
 
     /// Requires the body to match the digest in the signed `headers`.
     pub(super) fn require_digest(&mut self, headers: &HeaderMap) {
         self.signed = Some(headers.clone().into());
+    }
+
+    /// Has the body wait for room in `memory` before it is read.
+    pub(super) fn count_against(&mut self, memory: Reservation) {
+        self.memory = Some(memory);
+    }
+
+    pub(super) fn memory(&self) -> Option<&Reservation> {
+        self.memory.as_ref()
+    }
+
+    /// Whether its stated length is more than any call but a message needs.
+    pub(super) fn is_large(&self) -> bool {
+        self.body.as_ref().is_some_and(|body| body.size_hint().lower() > SMALL_BYTES as u64)
     }
 
     pub(super) async fn read(mut self, limit: BodyLimit, time: Duration) -> Result<Bytes, Error> {
@@ -92,25 +111,42 @@ impl<B: RequestBody> Upload<B> {
 
     async fn collect(&mut self, limit: BodyLimit, time: Duration) -> Result<Bytes, Error> {
         let Some(body) = &mut self.body else { return Ok(Bytes::new()) };
-        if body.size_hint().lower() > limit.bytes as u64 {
-            return Err(limit.exceeded());
-        }
-        self.expects_continue = false;
-        let read = match timeout(time, Limited::new(body, limit.bytes).collect()).await {
-            Ok(Ok(body)) => Ok(body.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(limit.exceeded()),
-            Ok(Err(_)) => {
-                Err(Error::new(ErrorKind::InvalidRequest, "the body was cut short or badly framed"))
-            }
-            Err(_) => {
-                let limit = HumanDuration(time);
-                let message =
-                    format!("the body did not arrive within {limit} (limits.body_timeout)");
-                Err(Error::new(ErrorKind::RequestTimeout, message))
-            }
+        let stated = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let make_room = async |read: usize| match &self.memory {
+            _ if read > limit.bytes => Err(limit.exceeded()),
+            // Bodies that each took room bit by bit could fill it, and none of them end.
+            Some(memory) if read > stated.max(SMALL_BYTES) => memory.try_cover(limit.bytes).await,
+            Some(memory) => memory.try_cover(read).await,
+            None => Ok(()),
         };
+        make_room(stated).await?;
+        self.expects_continue = false;
+        let read_all = async {
+            let (mut chunks, mut read) = (Vec::new(), 0);
+            while let Some(frame) = body.frame().await {
+                let Ok(frame) = frame else {
+                    return Err(Error::new(
+                        ErrorKind::InvalidRequest,
+                        "the body was cut short or badly framed",
+                    ));
+                };
+                let Ok(chunk) = frame.into_data() else { continue };
+                read += chunk.len();
+                make_room(read).await?;
+                chunks.push(chunk);
+            }
+            Ok((chunks, read))
+        };
+        let Ok(read) = timeout(time, read_all).await else {
+            self.body = None;
+            let limit = HumanDuration(time);
+            let message = format!("the body did not arrive within {limit} (limits.body_timeout)");
+            return Err(Error::new(ErrorKind::RequestTimeout, message));
+        };
+        let (mut chunks, length) = read?;
         self.body = None;
-        read
+        offload_if_large(length).await;
+        Ok(if chunks.len() > 1 { chunks.concat().into() } else { chunks.pop().unwrap_or_default() })
     }
 
     /// The next chunk of a body that is still being sent while it is answered.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use duta_engine::metrics::{HistogramSnapshot, state_label, states};
+use duta_engine::overload::{QueueLoad, descriptor_load};
 use duta_engine::store::StoreCounts;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
@@ -39,6 +40,7 @@ impl Collector for Scrape {
         let mut writer = MetricWriter(encoder);
         self.calls(&mut writer)?;
         self.work(&mut writer)?;
+        self.load(&mut writer)?;
         self.reloads(&mut writer)?;
         self.counts.iter().try_for_each(|counts| stored(counts, &mut writer))
     }
@@ -86,6 +88,38 @@ impl Scrape {
         let help = "Tasks that are gone or rolled back with those commits.";
         writer.counter("duta_lost_tasks_total", help, losses.tasks)?;
         writer.gauge("duta_ready", "1 while messages are accepted.", engine.is_ready().into())
+    }
+
+    fn load(&self, writer: &mut MetricWriter<'_>) -> fmt::Result {
+        let (engine, state) = (self.service.engine(), self.service.state());
+        let connections =
+            QueueLoad { used: state.connections.len(), ..state.load_shedder.connections() };
+        let budgets = [
+            ("memory_bytes", Some(engine.memory().load())),
+            ("connections", Some(connections)),
+            ("outbound_descriptors", Some(descriptor_load())),
+            ("commands", engine.command_load()),
+        ];
+        let budgets = budgets
+            .into_iter()
+            .filter_map(|(name, load)| Some((vec![("budget", name.to_owned())], load?)));
+        writer.queues(
+            "duta_budget",
+            "a budget that all callers share",
+            &Vec::from_iter(budgets),
+        )?;
+        let help = "Calls that wait for their turn to start.";
+        writer.gauge("duta_calls_waiting", help, state.load_shedder.waiting() as u64)?;
+
+        let sources = engine.source_loads().into_iter();
+        let sources = sources.map(|((agent, source), load)| {
+            (vec![("agent", agent.to_string()), ("source", source)], load)
+        });
+        let (calls, down): (Vec<_>, Vec<_>) = sources
+            .map(|(labels, load)| ((labels.clone(), load.calls), (labels, load.is_down.into())))
+            .unzip();
+        writer.queues("duta_source_calls", "the slots of a source", &calls)?;
+        writer.numbers("duta_source_down", "1 while some calls of a source fail fast.", Gauge, down)
     }
 
     fn reloads(&self, writer: &mut MetricWriter<'_>) -> fmt::Result {
@@ -137,6 +171,17 @@ impl MetricWriter<'_> {
         series.into_iter().try_for_each(|(labels, value)| {
             family.encode_family(&labels)?.encode_gauge(&value.cast_signed())
         })
+    }
+
+    /// Writes the capacity, the use and the waiters of some queues, which are each `what`.
+    fn queues(&mut self, name: &str, what: &str, queues: &[(Labels, QueueLoad)]) -> fmt::Result {
+        let mut gauges = |suffix, help, value: fn(&QueueLoad) -> usize| {
+            let series = queues.iter().map(|(labels, load)| (labels.clone(), value(load) as u64));
+            self.numbers(&format!("{name}_{suffix}"), &format!("{help} {what}."), Gauge, series)
+        };
+        gauges("limit", "The size of", |load| load.capacity)?;
+        gauges("used", "What is in use of", |load| load.used)?;
+        gauges("waiting", "The calls that wait for", |load| load.waiting)
     }
 
     fn times(

@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use duta_engine::overload::Offload;
 use futures_util::future::{Either, select};
 use http::Request;
 use hyper::body::Incoming;
@@ -48,7 +49,11 @@ pub(super) async fn serve(
     };
     // The handshake is boxed, so that plain connections do not hold room for TLS.
     let handshake = Box::pin(timeout(service.state().limits.header_timeout, tls.accept(stream)));
-    if let Ok(Some(stream)) = handshake.await.map(|stream| stream.map(Box::new)) {
+    let shaken = tokio::select! {
+        stream = handshake => stream.ok().flatten().map(Box::new),
+        () = watchdog.evicted() => None,
+    };
+    if let Some(stream) = shaken {
         let chain = stream.get_ref().1.peer_certificates();
         let certificate = chain.map(ClientCertificate::new).map(Arc::new);
         Box::pin(serve_http(stream, peer, certificate, service, watchdog)).await;
@@ -75,10 +80,9 @@ async fn serve_http(
         let (service, busy) = (service.clone(), watchdog.begin());
         // The future is boxed, or each idle connection would hold room for the largest request's
         // state.
-        Box::pin(async move {
-            let reply = service.handle(request, Some(peer.address)).await;
-            Ok::<_, Infallible>(reply.map(|body| busy.during(body)))
-        })
+        Offload::new(Box::pin(async move {
+            Ok::<_, Infallible>(busy.replying(service.handle(request, Some(peer.address)).await))
+        }))
     });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(BUFFER_BYTES);

@@ -1,25 +1,29 @@
 //! The listener: accepting connections, and stopping without losing a reply.
 
 mod connection;
+mod connections;
 mod tls;
 mod watchdog;
-mod watchdog_timer;
 
 use std::io;
+use std::mem::take;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use tls::Tls;
 pub(crate) use tls::TlsTerminator;
 
-use crate::{Service, ServiceExt};
-use watchdog_timer::WatchdogTimer;
+use crate::{ServerState, Service, ServiceExt};
+use connections::Connections;
 
 const BACKLOG: u32 = 4096;
+/// How long a full listener waits for the connections that it has asked to close.
+const EVICTION_PAUSE: Duration = Duration::from_millis(10);
 /// How long connections get to send their last replies, once no task is running.
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
@@ -40,8 +44,9 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
     hurry: impl Future<Output = ()>,
 ) {
-    let connections = TaskTracker::new();
-    let mut watchdog_timer = WatchdogTimer::new(service.state().limits.header_timeout);
+    let ServerState { connections: open, load_shedder, limits, .. } = service.state();
+    let (mut connections, max_connections) =
+        (Connections::new(limits), load_shedder.connections().capacity);
     let _reloading = AbortOnDropHandle::new(tokio::spawn({
         let service = service.clone();
         async move {
@@ -54,28 +59,36 @@ pub async fn serve(
         stop.await;
         service.engine().drain(hurry).await;
     });
+    let mut is_out_of_descriptors = false;
     loop {
+        // One connection too many is accepted, so that none is closed unless somebody is waiting.
+        let is_full = take(&mut is_out_of_descriptors) || open.len() > max_connections;
+        if is_full {
+            connections.make_room();
+        }
         let accepted = tokio::select! {
             () = &mut drained => break,
-            () = watchdog_timer.tick() => continue,
-            accepted = listener.accept() => accepted,
+            () = connections.tick() => continue,
+            () = sleep(EVICTION_PAUSE), if is_full => continue,
+            accepted = listener.accept(), if !is_full => accepted,
         };
         match accepted {
             Ok((stream, peer)) => {
-                let watchdog = watchdog_timer.watchdog();
-                connections.spawn(connection::serve(stream, peer, service.clone(), watchdog));
+                let watchdog = connections.watchdog();
+                open.spawn(connection::serve(stream, peer, service.clone(), watchdog));
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 // Most likely there is no file descriptor left, and trying again at once would spin.
                 tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(250)).await;
+                is_out_of_descriptors = true;
+                sleep(Duration::from_millis(100)).await;
             }
         }
     }
     drop(listener);
-    watchdog_timer.shut_down();
-    connections.close();
-    let _ = tokio::time::timeout(FLUSH_TIME, connections.wait()).await;
+    connections.shut_down();
+    open.close();
+    let _ = tokio::time::timeout(FLUSH_TIME, open.wait()).await;
     service.engine().close().await;
 }

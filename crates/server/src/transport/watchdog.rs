@@ -1,4 +1,5 @@
-//! The timeouts of a connection that has no request in progress.
+//! The timeouts of a connection that has no request in progress or whose reply is not being read, and
+//! how much it would be missed.
 //!
 //! hyper's own header timeout also runs while a connection is idle. Ten seconds of that would close
 //! connections under load balancers, which expect to keep them for a minute or more.
@@ -13,12 +14,22 @@ use std::time::Duration;
 use duta_engine::HumanDuration;
 use duta_types::{Error, ErrorJson, ErrorKind};
 use futures_util::task::AtomicWaker;
+use http::HeaderValue;
+use http::header::CONNECTION;
 use http_body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
+use crate::Body;
+use crate::body::Standing;
+use crate::reply::Reply;
+
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a full listener gives a connection for its first request.
+const NEW_FOR: Duration = Duration::from_millis(100);
+/// A connection that was used more recently may well have its next request on the way.
+const IN_USE_FOR: Duration = Duration::from_secs(2);
 /// The largest size of an HTTP/2 ping in a TLS record. Pings do not keep a connection from being
 /// idle.
 const PING_BYTES: usize = 64;
@@ -41,8 +52,24 @@ pub(super) enum CloseReason {
     /// An HTTP/2 connection is idle. Its client is told before it is closed, in case it is just
     /// sending a request.
     Idle,
-    /// The server is stopping.
+    /// The server is stopping, or needs the connection's place once its requests are answered.
     Shutdown,
+    /// The server needs the connection's place, or the memory of a reply that is not being read.
+    Evicted,
+}
+
+/// The kinds of connection that a full listener closes, in the order in which it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Expendable {
+    /// Nobody has signed in on it. It has no call, or a long one that did not end when asked to.
+    Unsigned,
+    /// Its caller has not used it for a while.
+    Idle,
+    /// It may be about to send its first request. It is waited for, and not closed.
+    TooNew,
+    /// Its last request was refused.
+    Refused,
+    Busy,
 }
 
 struct WatchdogState {
@@ -53,6 +80,13 @@ struct WatchdogState {
     /// In HTTP/2, bytes that arrive need not be the start of a request.
     multiplexed: bool,
     end: Option<CloseReason>,
+    /// What the last reply showed, once there has been one.
+    standing: Option<Standing>,
+    /// Whether the next reply is to say that the connection then closes.
+    is_closing: bool,
+    /// The replies that hold much memory: the number of each, and when the client last took some of it.
+    large_replies: Vec<(u64, Instant)>,
+    replies: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +103,17 @@ enum Wait {
 impl Watchdog {
     pub(super) fn new(header_timeout: Duration) -> Self {
         let (since, wait) = (Instant::now(), Wait::FirstByte);
-        let state = WatchdogState { requests: 0, since, wait, multiplexed: false, end: None };
+        let state = WatchdogState {
+            requests: 0,
+            since,
+            wait,
+            multiplexed: false,
+            end: None,
+            standing: None,
+            is_closing: false,
+            large_replies: Vec::new(),
+            replies: 0,
+        };
         Self { header_timeout, state: Mutex::new(state), connection: AtomicWaker::new() }
     }
 
@@ -96,9 +140,57 @@ impl Watchdog {
         })
     }
 
-    /// Ends the connection if it has waited too long.
-    pub(super) fn check(&self, now: Instant) {
+    /// Resolves if the connection is to give up its place, for one that has yet to speak HTTP.
+    pub(super) fn evicted(&self) -> impl Future<Output = ()> + Unpin {
+        poll_fn(|context| {
+            self.connection.register(context.waker());
+            let is_evicted = self.state.lock().end == Some(CloseReason::Evicted);
+            if is_evicted { Poll::Ready(()) } else { Poll::Pending }
+        })
+    }
+
+    /// What kind of connection it is and since when, unless it has been asked to close.
+    pub(super) fn rank(&self, now: Instant) -> Option<(Expendable, Instant)> {
+        let state = self.state.lock();
+        let age = now.duration_since(state.since);
+        let unused = Some(age).filter(|_| state.requests == 0);
+        let kind = match (state.standing, unused) {
+            (None, Some(unused)) if unused < NEW_FOR => Expendable::TooNew,
+            (None | Some(Standing::Unsigned), Some(unused)) if unused >= NEW_FOR => {
+                Expendable::Unsigned
+            }
+            (_, Some(unused)) if unused >= IN_USE_FOR => Expendable::Idle,
+            (Some(Standing::Unsigned), None) if state.is_closing && age >= IN_USE_FOR => {
+                Expendable::Unsigned
+            }
+            _ if state.is_closing => return None,
+            (Some(Standing::Unsigned | Standing::Refused), _) => Expendable::Refused,
+            _ => Expendable::Busy,
+        };
+        Some((kind, state.since))
+    }
+
+    /// Closes a connection of this `kind`. One that is in use is told so with its next reply, since
+    /// closing it now could cross a request.
+    pub(super) fn evict(&self, kind: Expendable) {
         let mut state = self.state.lock();
+        let is_unused =
+            kind == Expendable::Unsigned || (kind == Expendable::Idle && state.requests == 0);
+        state.is_closing = true;
+        if is_unused || state.multiplexed {
+            state.end = Some(if is_unused { CloseReason::Evicted } else { CloseReason::Shutdown });
+            self.connection.wake();
+        }
+    }
+
+    /// Ends the connection if it has waited too long, or if its client has taken nothing of a large
+    /// reply for `send_timeout`.
+    pub(super) fn check(&self, now: Instant, send_timeout: Duration) {
+        let mut state = self.state.lock();
+        if state.large_replies.iter().any(|(_, taken)| now.duration_since(*taken) > send_timeout) {
+            state.end = Some(CloseReason::Evicted);
+            return self.connection.wake();
+        }
         let limit =
             if state.wait == Wait::NextRequest { IDLE_TIMEOUT } else { self.header_timeout };
         if state.requests == 0 && now.duration_since(state.since) > limit {
@@ -146,6 +238,67 @@ pub(super) struct RequestGuard(Arc<Watchdog>);
 impl RequestGuard {
     pub(super) fn during<B>(self, body: B) -> GuardedBody<B> {
         GuardedBody { body, _busy: self }
+    }
+
+    /// Notes what `reply` shows of its client, and watches how it is read.
+    pub(super) fn replying(self, mut reply: Reply) -> http::Response<WatchedReply> {
+        let number = {
+            let mut state = self.0.state.lock();
+            state.standing = Some(reply.body().standing());
+            if state.is_closing && !state.multiplexed {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            state.replies += 1;
+            state.replies
+        };
+        reply.map(|body| WatchedReply { body, busy: self, number, is_large: false })
+    }
+}
+
+/// The body of a reply, which tells its watchdog when the client takes some of it.
+pub(super) struct WatchedReply {
+    body: Body,
+    busy: RequestGuard,
+    number: u64,
+    is_large: bool,
+}
+
+impl WatchedReply {
+    fn set_large(&mut self, is_large: bool) {
+        if std::mem::replace(&mut self.is_large, is_large) || is_large {
+            let replies = &mut self.busy.0.state.lock().large_replies;
+            replies.retain(|(number, _)| *number != self.number);
+            replies.extend(is_large.then(|| (self.number, Instant::now())));
+        }
+    }
+}
+
+impl http_body::Body for WatchedReply {
+    type Data = <Body as http_body::Body>::Data;
+    type Error = <Body as http_body::Body>::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Self::Data>, Self::Error>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(context);
+        let is_large = self.body.is_mid_chunk();
+        self.set_large(is_large);
+        frame
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for WatchedReply {
+    fn drop(&mut self) {
+        self.set_large(false);
     }
 }
 
@@ -270,7 +423,7 @@ mod tests {
     const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
     fn end_after(watchdog: &Watchdog, time: Duration) -> Option<CloseReason> {
-        watchdog.check(Instant::now() + time);
+        watchdog.check(Instant::now() + time, Duration::MAX);
         watchdog.ended().now_or_never()
     }
 

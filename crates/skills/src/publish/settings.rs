@@ -1,5 +1,7 @@
 //! What the operator says of an agent and its skills. It holds for whatever the sources come to offer.
 
+use std::time::Duration;
+
 use duta_engine::{Listing, Profile};
 use duta_types::AgentProvider;
 use serde_json::Value;
@@ -111,6 +113,24 @@ impl SkillSettings {
             })
         };
         Transform::selective("example", change).add_to(self)
+    }
+
+    /// Sets how long the skill's source may be silent in a call, in place of the source's own timeout.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        let change = move |Skill(mut skill): Skill, _| match &mut skill.source {
+            _ if timeout.is_zero() => {
+                Err(TransformError::Invalid("`timeout` must be above zero".to_owned()))
+            }
+            Some(source) => {
+                source.timeout = Some(timeout);
+                Ok(Skill(skill))
+            }
+            None => Err(TransformError::Inapplicable(
+                "`timeout` applies only to a skill of an API, an MCP server or a command"
+                    .to_owned(),
+            )),
+        };
+        Transform::selective("timeout", change).add_to(self)
     }
 
     /// Ends each result with a link. See [`Skill::with_continue_url`].

@@ -94,6 +94,7 @@ impl fmt::Debug for Transform {
 pub(super) fn prepare_catalog(mut catalog: SkillCatalog) -> SkillCatalog {
     for Skill(skill) in &mut catalog.skills {
         skill.caller_check.clone_from(&catalog.caller_check);
+        skill.source.clone_from(&catalog.route);
     }
     redact_catalog(catalog)
 }

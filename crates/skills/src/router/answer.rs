@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use duta_engine::ext::*;
 use duta_engine::{Failure, Incoming, Outcome, Plan, Turn};
 use duta_types::{Content, ExactJson, Part, clip};
 use serde_json::{Value, json};
@@ -60,6 +61,7 @@ impl Skills {
         Plan::run(skill.policy().clone())
             .continuing()
             .carrying(super::PlannedWork::Answer(accepted))
+            .calling(skill.source.clone())
             .for_skill(skill.id())
     }
 }

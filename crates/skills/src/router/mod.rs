@@ -213,7 +213,9 @@ impl Skills {
                 ))
             }
         };
-        plan.for_skill(skill.id()).following_jobs(skill.job_canceler.is_some())
+        plan.for_skill(skill.id())
+            .calling(skill.source.clone())
+            .following_jobs(skill.job_canceler.is_some())
     }
 
     /// Makes the context for the handler of a skill. From here on, `turn` redacts its source's secrets.

@@ -9,10 +9,10 @@ mod source;
 use std::sync::Arc;
 
 use duta_engine::ext::*;
+use duta_engine::overload::SourceSignal;
 use duta_engine::{Failure, Outcome, Policy, SkillProfile};
 use duta_skills::{CallContext, Skill, SkillDefinition, SkillHandler};
 use duta_types::{Json, Part};
-use tokio::sync::Semaphore;
 
 use output::CommandOutput;
 use process::CommandProcess;
@@ -27,8 +27,6 @@ use crate::credentials::SourceCredentials;
 struct CommandRunner {
     program: Program,
     credentials: Arc<SourceCredentials>,
-    /// Shared by all commands, to bound how many run at once.
-    slots: Arc<Semaphore>,
 }
 
 /// A skill that gives the message to `command` on stdin, and streams its stdout back.
@@ -45,7 +43,6 @@ async fn run(
     parts: Vec<Part>,
     mut context: CallContext,
 ) -> Result<Outcome, Failure> {
-    let _slot = command.slots.acquire().await;
     let program = command.program.path.file_name().unwrap_or_default().display();
     let span = context.turn.start_client_span(format_args!("exec {program}"));
     span.end(execute(&command, parts, context).await)
@@ -92,6 +89,7 @@ async fn follow(process: &mut CommandProcess, context: &CallContext) -> Result<O
     let mut output = CommandOutput::new(turn.stream("result"), filter);
     output.read(process).await.map_err(lost)?;
     let status = process.wait().await.map_err(lost)?;
+    turn.report_source(SourceSignal::Answered);
     if status.success() {
         output
             .finish(turn.task_id(), footer)

@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use duta_engine::ArtifactWriter;
+use duta_net::Meter;
 use duta_skills::{ResultFilter, UnreadableReply, result};
 use duta_types::{Json, Part};
 use encoding_rs::{DecoderResult, UTF_8};
@@ -39,7 +40,7 @@ impl<'a> CommandOutput<'a> {
     pub(super) async fn read(&mut self, stdout: &mut CommandProcess) -> io::Result<()> {
         let (mut decoder, mut buffer) =
             (UTF_8.new_decoder_without_bom_handling(), vec![0; CHUNK_BYTES]);
-        let mut due = None;
+        let (mut due, mut read, meter) = (None, 0, Meter::current());
         loop {
             let length = match due {
                 None => stdout.read(&mut buffer).await?,
@@ -52,6 +53,8 @@ impl<'a> CommandOutput<'a> {
                     }
                 },
             };
+            read += length;
+            meter.note_bytes(read).await;
             let (bytes, is_end) = (&buffer[..length], length == 0);
             self.whole.take_if(|whole| whole.len() + length > MAX_KEPT_BYTES);
             self.whole.iter_mut().for_each(|whole| whole.extend_from_slice(bytes));

@@ -1,13 +1,12 @@
 //! The settings of an `exec` source, and loading it.
 
-use std::sync::Arc;
-
 use duta_engine::Profile;
 use duta_skills::publish::plain_policy;
 use duta_skills::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction};
 use futures_util::future::BoxFuture;
 
 use super::{CommandLine, CommandRunner, skill};
+use crate::call_limits::CallLimits;
 use crate::credentials::{CredentialSettings, CredentialTarget, SourceCredentials};
 
 /// A source whose one skill runs a command. The command reads the message on stdin, and its stdout is
@@ -19,9 +18,11 @@ pub struct Exec {
     id: String,
     is_read_only: bool,
     credentials: CredentialSettings,
+    limits: CallLimits,
 }
 
 impl_secrets!(Exec);
+impl_call_limits!(Exec);
 impl_command_setters!(Exec);
 
 impl Exec {
@@ -32,6 +33,7 @@ impl Exec {
             id: "run".to_owned(),
             is_read_only: false,
             credentials: CredentialSettings::default(),
+            limits: CallLimits::default(),
         }
     }
 
@@ -63,11 +65,7 @@ impl Source for Exec {
             let credentials =
                 SourceCredentials::new(&self.credentials, target, &redactor, context)?;
             let caller_check = credentials.caller_check();
-            let runner = CommandRunner {
-                program: self.command.resolve()?,
-                credentials,
-                slots: Arc::clone(&context.command_slots),
-            };
+            let runner = CommandRunner { program: self.command.resolve()?, credentials };
             let skills = vec![skill(&self.id, plain_policy(self.is_read_only), runner)];
             Ok(LoadedSource::from(SkillCatalog {
                 has_credentials: self.command.has_credentials()
@@ -76,6 +74,7 @@ impl Source for Exec {
                 // The operator has named this very command, so nothing is published by surprise.
                 allows_writes: true,
                 caller_check,
+                route: Some(self.limits.route(self.kind(), context)?),
                 redactor: Some(redactor),
                 ..SkillCatalog::new(Profile::new("Command", "Runs a command."), skills)
             }))

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use duta_engine::ext::*;
+use duta_engine::overload::SourceSignal;
 use duta_engine::{Failure, Outcome};
 use duta_skills::{CallContext, QuestionAnswer, QuestionHandler};
 use duta_types::{ExactJson, hops};
@@ -130,6 +131,9 @@ impl McpTool {
         let relist = RelistOnDrop(&self.server.lister.relist);
         let mut rounds = 0;
         let outcome = loop {
+            if matches!(step, CallStep::Done(_) | CallStep::Ask(..)) {
+                context.turn.report_source(SourceSignal::Answered);
+            }
             step = match step {
                 CallStep::Done(result) => break content::outcome(self, result, &context),
                 CallStep::Ask(question, place) => {
@@ -168,6 +172,7 @@ impl McpTool {
         context: &CallContext,
     ) -> Failure {
         let settings = &self.server.lister.settings;
+        error.signal().inspect(|signal| context.turn.report_source(*signal));
         if !matches!(error, McpError::Refused { .. }) {
             let (name, why) = (settings.endpoint.name(), error.for_operator());
             tracing::warn!(skill = ?self.id, "the MCP server {name} {why}");

@@ -27,6 +27,11 @@ impl ConnectionCredential {
         }
     }
 
+    /// Whether each caller has a credential of its own at the server.
+    pub(super) fn is_per_caller(&self) -> bool {
+        self.source.is_per_caller()
+    }
+
     /// Notes the token that the connection's `caller` has now, since an earlier one may have expired.
     pub(super) fn refresh(&self, caller: &Caller) {
         self.caller.iter().for_each(|known| known.lock().clone_from(caller));

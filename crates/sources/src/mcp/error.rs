@@ -1,5 +1,6 @@
 //! What can go wrong with a server, in words that a caller may see.
 
+use duta_engine::overload::SourceSignal;
 use duta_net::{NetError, NetErrorKind};
 use duta_types::clip;
 use rmcp::ServiceError;
@@ -99,6 +100,17 @@ impl McpError {
     pub(super) fn was_not_acted_on(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Status(401 | 429))
             || matches!(self, Self::SessionNotFound | Self::LostState | Self::NoCredential(_))
+    }
+
+    /// What this error shows of the server's health, if anything.
+    pub(super) fn signal(&self) -> Option<SourceSignal> {
+        match self {
+            Self::StartFailed(_) | Self::Unreachable(_) => Some(SourceSignal::Unreachable),
+            Self::Timeout => Some(SourceSignal::Unavailable),
+            Self::Status(status) => Some(SourceSignal::of_status(*status, None, false)),
+            Self::Refused { .. } => Some(SourceSignal::Answered),
+            _ => None,
+        }
     }
 
     /// Wraps this error as the cause of a handshake that failed over HTTP+SSE.

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
+use duta_net::Meter;
 use duta_types::clip;
 use parking_lot::Mutex;
 use rmcp::model::{
@@ -28,6 +30,8 @@ pub(super) enum CallEvent {
     Question(Value, oneshot::Sender<Value>),
     /// Something that is not MCP, which may have been meant as the answer.
     InvalidMessage,
+    /// The server has answered with this status, and asked for a pause.
+    RetryAfter(u16, Duration),
 }
 
 /// Goes with a request, to say where its events are wanted.
@@ -36,6 +40,16 @@ pub(super) struct CallListener {
     pub(super) events: mpsc::Sender<CallEvent>,
     /// The task whose result the request waits for, in 2025-11-25.
     pub(super) task: Option<String>,
+    /// Counts the answer, which is read on another task than the call's.
+    pub(super) meter: Meter,
+}
+
+impl CallListener {
+    /// The listener that goes with `message`, if it is a call.
+    pub(super) fn of(message: &ClientJsonRpcMessage) -> Option<&Self> {
+        let JsonRpcMessage::Request(sent) = message else { return None };
+        sent.request.extensions().get()
+    }
 }
 
 struct OpenCall {
@@ -92,6 +106,14 @@ impl Inbox {
         }
     }
 
+    /// The meter for what arrives on a connection that serves one caller. A shared connection is read
+    /// one message at a time, and must not wait for any one caller's memory.
+    pub(super) fn meter(&self) -> Meter {
+        let calls = self.calls.lock();
+        let open = calls.values().find(|call| self.is_private && !call.listener.events.is_closed());
+        open.map(|call| call.listener.meter.clone()).unwrap_or_default()
+    }
+
     /// Tells the waiting call about an invalid message, if there is exactly one such call.
     pub(super) fn note_invalid_message(&self) {
         let calls = self.calls.lock();
@@ -143,7 +165,7 @@ impl Inbox {
 
     fn sent(&self, message: &ClientJsonRpcMessage) {
         if let JsonRpcMessage::Request(sent) = message
-            && let Some(listener) = sent.request.extensions().get::<CallListener>().cloned()
+            && let Some(listener) = CallListener::of(message).cloned()
         {
             let token = sent.request.get_meta().get_progress_token();
             let mut calls = self.calls.lock();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use duta_engine::Turn;
+use duta_engine::ext::SourceTurn;
 use rmcp::model::{ErrorCode, ErrorData};
 use rmcp::service::{Peer, RoleClient};
 use serde::Deserialize;
@@ -49,7 +50,8 @@ impl RemoteTask {
         turn: &Turn,
         answered: &[String],
     ) -> Result<RemoteTaskOutcome, McpError> {
-        let mut shown = String::new();
+        // Each poll has a time limit of its own.
+        let (mut shown, _silent) = (String::new(), turn.expect_silence());
         loop {
             let mut task = self.poll(connection).await?;
             let ended = match task["status"].as_str().ok_or(McpError::InvalidMessage)? {

@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use duta_engine::Turn;
+use duta_engine::ext::SourceTurn;
+use duta_engine::overload::SourceSignal;
+use duta_net::Meter;
 use duta_skills::ResultFilter;
 use duta_types::clip;
 use rmcp::model::GetExtensions;
@@ -68,8 +71,11 @@ impl PendingRequest {
     ) -> Result<Self, McpError> {
         let (sender, events) = mpsc::channel(QUEUED_EVENTS);
         let mut request = request(method, params);
-        let listener =
-            CallListener { events: sender, task: task.as_ref().map(|task| task.id.clone()) };
+        let listener = CallListener {
+            events: sender,
+            task: task.as_ref().map(|task| task.id.clone()),
+            meter: Meter::current(),
+        };
         request.extensions_mut().insert(listener);
         let options = PeerRequestOptions::no_options();
         let sent = connection.peer().send_cancellable_request(request, options).await;
@@ -84,6 +90,8 @@ impl PendingRequest {
         turn: &Turn,
     ) -> Result<RequestOutcome, McpError> {
         let mut got_invalid_message = false;
+        // A server that has made a task has answered, and may well work on it in silence.
+        let _silent = self.task.is_some().then(|| turn.expect_silence());
         loop {
             let handle = self.handle.as_mut().ok_or(McpError::Disconnected)?;
             let event = tokio::select! {
@@ -104,6 +112,10 @@ impl PendingRequest {
             match event {
                 CallEvent::Progress(note) => self.report(note, turn).await,
                 CallEvent::InvalidMessage => {}
+                CallEvent::RetryAfter(status, wait) => {
+                    let is_own = connection.credential.is_per_caller();
+                    turn.report_source(SourceSignal::of_status(status, Some(wait), is_own));
+                }
                 CallEvent::Question(_, reply) if reply.is_closed() => {}
                 CallEvent::Question(question, reply) => {
                     return Ok(RequestOutcome::Question(

@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout};
 use super::server::McpServer;
 use super::settings::{McpEndpoint, McpSettings};
 use super::tool;
+use crate::call_limits::CallLimits;
 use crate::credentials::{CredentialSettings, CredentialTarget, SourceCredentials};
 use crate::exec::CommandLine;
 use crate::http_source;
@@ -33,6 +34,7 @@ pub struct Mcp {
     /// `None` for a server that `command` starts.
     url: Option<String>,
     credentials: CredentialSettings,
+    limits: CallLimits,
     ca_cert: Option<PathBuf>,
     command: CommandLine,
     allows_writes: bool,
@@ -51,6 +53,7 @@ struct ResolvedServer {
 }
 
 impl_secrets!(Mcp);
+impl_call_limits!(Mcp);
 impl_http_setters!(Mcp);
 impl_filter_setters!(Mcp);
 impl_command_setters!(Mcp);
@@ -66,6 +69,7 @@ impl Mcp {
         Self {
             url: None,
             credentials: CredentialSettings::default(),
+            limits: CallLimits::default(),
             ca_cert: None,
             command: CommandLine::new(command),
             allows_writes: false,
@@ -144,6 +148,7 @@ impl Source for Mcp {
             };
             let has_credentials =
                 has_credentials || self.credentials.has_any() || secrets.has_credential();
+            let route = self.limits.route(self.kind(), context)?;
             let redactor = redaction::register(secrets.redactor());
             let credentials =
                 SourceCredentials::new(&self.credentials, target, &redactor, context)?;
@@ -175,6 +180,7 @@ impl Source for Mcp {
                 SkillCatalog {
                     has_credentials,
                     caller_check: credentials.caller_check(),
+                    route: Some(route.clone()),
                     allows_writes,
                     filter: filter.clone(),
                     origin: Some(origin.clone()),

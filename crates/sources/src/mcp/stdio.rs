@@ -25,6 +25,8 @@ use crate::exec::{ProcessGroup, Program, log_stderr};
 const GRACE: Duration = Duration::from_secs(2);
 /// How long the end of stdout and the end of the process may be apart.
 const LINGER: Duration = Duration::from_secs(1);
+/// A long line is read so much at a time, once there is memory for it.
+const READ_BYTES: u64 = 256 << 10;
 const MAX_INVALID_LINES: usize = 1000;
 const MAX_UNWRITTEN: usize = 4096;
 
@@ -134,7 +136,12 @@ impl StdoutReader {
         let (mut stdout, mut invalid_lines) = (BufReader::new(stdout), 0);
         loop {
             let mut line = Vec::new();
-            let _ = (&mut stdout).take(self.limit as u64).read_until(b'\n', &mut line).await;
+            while line.len() < self.limit
+                && !line.ends_with(b"\n")
+                && let Ok(1..) = (&mut stdout).take(READ_BYTES).read_until(b'\n', &mut line).await
+            {
+                self.inbox.meter().note_bytes(line.len()).await;
+            }
             if self.bytes_read.fetch_add(line.len(), Ordering::Relaxed) + line.len() >= self.limit {
                 return McpError::TooLarge(self.limit);
             }

@@ -22,6 +22,7 @@ use serde_json::json;
 
 use super::error::McpError;
 use super::http_client::{McpHttpClient, is_stream, message_in, method_of};
+use super::inbox::{CallEvent, CallListener};
 use super::message;
 use super::settings::REQUEST_TIMEOUT;
 
@@ -107,8 +108,13 @@ impl McpHttpClient {
         let (method, had_session) = (method_of(&message), session.is_some());
         let mut request = in_session(self.post(&message), session, headers);
         request.is_repeatable = READS.contains(&method);
-        let response = self.send(request).await?;
+        let listener = CallListener::of(&message);
+        let meter = listener.map(|it| it.meter.clone()).unwrap_or_default();
+        let response = meter.scope(self.send(request)).await?;
         let status = response.status();
+        if let Some((listener, wait)) = listener.zip(response.retry_after()) {
+            let _ = listener.events.try_send(CallEvent::RetryAfter(status.as_u16(), wait));
+        }
         let session = response.headers().get(SESSION_ID).and_then(|id| id.to_str().ok());
         let session = session.filter(|_| method == "initialize").map(str::to_owned);
         self.inbox.has_session.fetch_or(session.is_some(), Ordering::Relaxed);

@@ -122,6 +122,7 @@ impl ApiCall<'_> {
             if pause > LONGEST_RETRY_PAUSE {
                 return outcome;
             }
+            let _silent = self.turn.expect_silence();
             tokio::time::sleep(pause).await;
         }
         request().await

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use duta_engine::ext::*;
 use duta_engine::{Failure, HumanSize, Outcome};
+use duta_net::Meter;
 use duta_openapi::{ApiReply, CallError, MergedPages, NextPage, ReplyContent, ReplyHeaders};
 use duta_types::{Json, clip};
 use serde_json::Value;
@@ -76,19 +77,20 @@ impl PageGatherer<'_> {
                     (None, input) => call.send(input.as_ref().unwrap_or(call.input)).await,
                 }
             };
-            match timeout_at(deadline, call.retrying(request)).await {
-                Ok(Ok(reply)) => self.add(&next, reply)?,
+            let reply = timeout_at(deadline, call.turn.unless_silent(call.retrying(request))).await;
+            match reply.map_err(|_| "There was no time to read more.")?? {
+                Ok(reply) => self.add(&next, reply)?,
                 // Some APIs give these statuses for a page past the last.
-                Ok(Err(ApiRequestError::Api(CallError::Status { status, .. })))
+                Err(ApiRequestError::Api(CallError::Status { status, .. }))
                     if !next.is_certain && matches!(status.as_u16(), 404 | 416) =>
                 {
                     self.summary.page.next = None;
                 }
-                Ok(Err(error)) => {
+                Err(error) => {
                     return Err(format!("The next page failed: {}", call.describe(&error)));
                 }
-                Err(_) => return Err("There was no time to read more.".to_owned()),
             }
+            Meter::current().note_bytes(self.pages.size()).await;
             if reported.elapsed() >= PROGRESS_INTERVAL {
                 call.turn.progress(format!("{} pages have been read.", self.summary.count)).await;
                 reported = Instant::now();

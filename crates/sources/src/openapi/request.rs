@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt;
 
 use duta_engine::ext::*;
+use duta_engine::overload::SourceSignal;
 use duta_engine::{Caller, Turn};
 use duta_openapi::{ApiCallContext, ApiOperation, ApiReply, CallError};
 use duta_types::ExactJson;
@@ -50,7 +51,10 @@ impl SharedApi {
             headers: Some(&credential.headers),
             ..context
         };
-        let mut token = None;
+        let (mut token, _slot) = match requester {
+            Requester::Turn(turn) => (None, turn.slot_for_request().await),
+            Requester::Caller(_) => (None, None),
+        };
         loop {
             let is_retry = token.is_some();
             token = credential.token(token.as_ref()).await?;
@@ -59,12 +63,33 @@ impl SharedApi {
                 None => operation.call(input, context).await,
                 Some(url) => Box::pin(operation.fetch(input, url, context)).await,
             };
+            // An address that the API has named may be another host's.
+            if let (Requester::Turn(turn), None) = (requester, url) {
+                self.signal(&outcome).inspect(|signal| turn.report_source(*signal));
+            }
             match outcome {
                 Err(CallError::Status { status, .. })
                     if status == 401 && token.is_some() && !is_retry => {}
                 outcome => return outcome.map_err(|error| logged(operation, error)),
             }
         }
+    }
+
+    /// What the `outcome` of a request shows of the API's health, if anything.
+    fn signal(&self, outcome: &Result<ApiReply, CallError>) -> Option<SourceSignal> {
+        Some(match outcome {
+            Err(CallError::Input(_)) => return None,
+            Err(CallError::Network(error)) if !error.may_have_arrived() => {
+                SourceSignal::Unreachable
+            }
+            Err(CallError::Network(_)) => SourceSignal::Unavailable,
+            Err(CallError::Status { status, retry_after, .. }) => SourceSignal::of_status(
+                status.as_u16(),
+                *retry_after,
+                self.credentials.is_per_caller(),
+            ),
+            _ => SourceSignal::Answered,
+        })
     }
 }
 

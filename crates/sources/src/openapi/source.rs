@@ -12,6 +12,7 @@ use duta_skills::{
 use futures_util::future::BoxFuture;
 
 use super::{DESCRIPTION_CHARS, SharedApi, skills};
+use crate::call_limits::CallLimits;
 use crate::credentials::{CredentialSettings, CredentialTarget, SourceCredentials};
 use crate::http_source;
 
@@ -24,6 +25,7 @@ pub struct OpenApi {
     document: DocumentLocation,
     base_url: Option<String>,
     credentials: CredentialSettings,
+    limits: CallLimits,
     ca_cert: Option<PathBuf>,
     allows_writes: bool,
     prefix: String,
@@ -31,6 +33,7 @@ pub struct OpenApi {
 }
 
 impl_secrets!(OpenApi);
+impl_call_limits!(OpenApi);
 impl_http_setters!(OpenApi);
 impl_filter_setters!(OpenApi);
 
@@ -48,6 +51,7 @@ impl OpenApi {
             document: document.unwrap_or_else(|| DocumentLocation::File(directory.join(path))),
             base_url: None,
             credentials: CredentialSettings::default(),
+            limits: CallLimits::default(),
             ca_cert: None,
             allows_writes: false,
             prefix: String::new(),
@@ -127,6 +131,7 @@ impl OpenApi {
             has_credentials: api.has_credentials
                 || self.credentials.has_any()
                 || secrets.has_credential(),
+            route: Some(self.limits.route(self.kind(), context)?),
             caller_check: credentials.caller_check(),
             allows_writes: self.allows_writes,
             filter: self.filter.clone(),

@@ -1,7 +1,9 @@
 //! What a caller is told when an upstream fails. The details and the upstream's address go to the log.
 
 use duta_client::{ClientError, ClientErrorExt, ClientErrorKind};
-use duta_engine::Failure;
+use duta_engine::ext::SourceTurn;
+use duta_engine::overload::SourceSignal;
+use duta_engine::{Failure, Turn};
 use duta_types::ErrorKind;
 
 use super::connection::UpstreamConnection;
@@ -30,6 +32,21 @@ pub(super) fn is_denial(error: &ClientError) -> bool {
 /// Whether a message that ended with this error was certainly not acted on. An error event may follow some work.
 pub(super) fn was_not_acted_on(error: &ClientError) -> bool {
     (error.never_ran() || is_denial(error)) && error.stream_error().is_none()
+}
+
+/// Says what `error` shows of the upstream's health. A pause that it asks for may be for any one of
+/// its skills, so that holds only for the caller who was told so.
+pub(super) fn report_health(turn: &Turn, error: &ClientError) {
+    use ClientErrorKind::*;
+    turn.report_source(match (error.kind(), error.retry_after()) {
+        (Unreachable, _) if error.never_ran() => SourceSignal::Unreachable,
+        (Protocol(_), Some(wait)) => SourceSignal::RetryAfter { wait, is_callers_own: true },
+        (Unreachable | Timeout | OutcomeUnknown | Protocol(ErrorKind::Unavailable), _) => {
+            SourceSignal::Unavailable
+        }
+        (Protocol(_), None) => SourceSignal::Answered,
+        _ => return,
+    });
 }
 
 /// `has_task` says that the upstream is known to have started the work.

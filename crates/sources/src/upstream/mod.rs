@@ -64,10 +64,11 @@ impl Agent for UpstreamAgent {
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
         let read = turn.take_carried().map(|ParsedCallMemo(memo)| memo);
         turn.redact(Arc::clone(&self.upstream.settings.redactor));
-        let mut has_delivered = false;
+        let (mut has_delivered, relayed) = (false, turn.take_relayed_task());
         let mut span = turn.start_client_span("upstream");
         span.set_peer(&self.upstream.settings.url);
-        let outcome = span.end(relay::run(&self.upstream, &turn, &mut has_delivered).await)?;
+        let outcome =
+            span.end(relay::run(&self.upstream, &turn, relayed, &mut has_delivered).await)?;
         // Fields that the upstream never took must not hide, from a rule, those that it has.
         let earlier = turn.memo().filter(|memo| memo.is_object()).cloned();
         Ok(outcome.or_remembering(read.filter(|_| has_delivered).or(earlier)))

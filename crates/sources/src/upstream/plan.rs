@@ -23,7 +23,7 @@ pub(super) fn plan(
     if let Some(why) = too_far.or_else(|| delegation::loop_error(settings, incoming.caller())) {
         return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, why));
     }
-    let plan = Plan::run(policy.clone()).able_to_resume();
+    let plan = Plan::run(policy.clone()).able_to_resume().calling(Some(settings.route.clone()));
     let bookmark = incoming.bookmark().and_then(|stored| Bookmark::read(stored, settings));
     // A message that only brings a token, or that comes during an approval, is not passed on.
     if delegation::brings_token(incoming.memo()) || bookmark.is_some_and(|it| it.awaits_approval())

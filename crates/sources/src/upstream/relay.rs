@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 
 use duta_client::{Client, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt, Events};
 use duta_engine::ext::*;
+use duta_engine::overload::SourceSignal;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
     Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse,
-    StreamResponseExt, TaskExt, TaskState, TaskStatus, TaskStatusExt,
+    StreamResponseExt, Task, TaskExt, TaskState, TaskStatus, TaskStatusExt,
 };
 
 use super::address_redactor::AddressRedactor;
 use super::connection::UpstreamConnection;
 use super::delegation;
-use super::errors::{is_denial, is_refusal, upstream_failure, was_not_acted_on};
+use super::errors::{is_denial, is_refusal, report_health, upstream_failure, was_not_acted_on};
 use super::forward::{self, Bookmark, UpstreamPause, derived_id};
 use super::outcome::{map_text, stop_watching_approval, undelivered};
 use super::relayed_artifacts::RelayedArtifacts;
@@ -52,10 +53,12 @@ pub(super) struct TurnRelay<'a> {
     files: HashMap<String, Content>,
 }
 
-/// Sets `has_delivered` once the upstream has taken the turn's message.
+/// Sets `has_delivered` once the upstream has taken the turn's message. `relayed` is what earlier
+/// turns have left in the task.
 pub(super) async fn run(
     upstream: &UpstreamConnection,
     turn: &Turn,
+    relayed: Option<Task>,
     has_delivered: &mut bool,
 ) -> Result<Outcome, Failure> {
     let moved = "The agent's upstream has been replaced, and the new one does not have this task.";
@@ -82,6 +85,7 @@ pub(super) async fn run(
         true => upstream.connection_with_retries().await,
         false => upstream.connection().await,
     };
+    connection.as_ref().err().inspect(|error| report_health(turn, error));
     let pause = bookmark.as_ref().and_then(|bookmark| bookmark.pause.clone());
     let awaits_approval = bookmark.as_ref().is_some_and(Bookmark::awaits_approval);
     let connection = match connection {
@@ -119,8 +123,7 @@ pub(super) async fn run(
             || delegation::brings_token(turn.memo()),
         files: HashMap::new(),
     };
-    if bookmark.is_some() {
-        let stored = turn.stored_task().await?;
+    if let Some(stored) = relayed {
         (relay.artifacts, relay.status) = (RelayedArtifacts::of(stored.artifacts), stored.status);
     }
     let relayed = match relay.has_delivered {
@@ -128,6 +131,7 @@ pub(super) async fn run(
         false => relay.send(bookmark).await,
     };
     *has_delivered = relay.has_delivered;
+    relayed.as_ref().err().inspect(|error| report_health(turn, error));
     let awaits_approval = relay.stored_pause.as_ref().is_some_and(|pause| pause.for_approval);
     let had_no_effect =
         is_first && !relay.has_delivered && relayed.as_ref().is_err_and(was_not_acted_on);
@@ -167,7 +171,10 @@ impl TurnRelay<'_> {
             opened = &mut opening => opened,
         };
         match opened {
-            Ok(events) => self.follow(events).await,
+            Ok(events) => {
+                self.turn.report_source(SourceSignal::Answered);
+                self.follow(events).await
+            }
             Err(error) if bookmark.is_some() && (is_refusal(&error) || is_denial(&error)) => {
                 self.after_refusal(error).await
             }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_client::ClientBuilder;
+use duta_engine::overload::SourceRoute;
 use duta_trust::secrets::Redactor;
 use url::Url;
 
@@ -25,4 +26,5 @@ pub(super) struct UpstreamSettings {
     pub(super) max_hops: u32,
     /// How long a running task waits for an upstream that cannot be reached.
     pub(super) reconnect_timeout: Duration,
+    pub(super) route: SourceRoute,
 }

@@ -15,6 +15,7 @@ use super::UpstreamAgent;
 use super::connection::UpstreamConnection;
 use super::delegation::sign_in;
 use super::settings::UpstreamSettings;
+use crate::call_limits::CallLimits;
 use crate::credentials::{CallingAs, CredentialSettings, CredentialTarget, SourceCredentials};
 use crate::http_source;
 
@@ -33,6 +34,7 @@ pub struct Upstream {
     /// A URL, or the name of a contact.
     address: String,
     credentials: CredentialSettings,
+    limits: CallLimits,
     ca_cert: Option<PathBuf>,
     /// The origin that serves the key directory, and the file of the key.
     signing: Option<(String, PathBuf)>,
@@ -49,6 +51,7 @@ pub struct ConnectedUpstream {
 }
 
 impl_secrets!(Upstream);
+impl_call_limits!(Upstream);
 impl_http_setters!(Upstream);
 
 impl Upstream {
@@ -57,6 +60,7 @@ impl Upstream {
         Self {
             address: agent.into(),
             credentials: CredentialSettings::default(),
+            limits: CallLimits::default(),
             ca_cert: None,
             signing: None,
             card_key: None,
@@ -175,6 +179,7 @@ impl ConnectedUpstream {
             agent: name.to_owned(),
             max_hops: context.limits.max_delegation_depth.try_into().unwrap_or(u32::MAX),
             reconnect_timeout: context.limits.reconnect_timeout,
+            route: upstream.limits.route(upstream.kind(), context)?,
         }));
         let warning = connection.connection().await.err().map(|error| {
             let why = redaction::redact(error.to_string());

@@ -14,6 +14,7 @@ mod write;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -41,10 +42,12 @@ pub type Metadata = BTreeMap<String, Json>;
 
 /// Any JSON value, kept as it was written but for the white space between tokens.
 ///
-/// The escape of half a surrogate pair, which is no character, becomes that of U+FFFD.
+/// The escape of half a surrogate pair, which is no character, becomes that of U+FFFD. Clones
+/// share the text.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
-pub struct Json(Box<RawValue>);
+#[expect(clippy::redundant_allocation, reason = "an `Arc<RawValue>` would copy the text")]
+pub struct Json(Arc<Box<RawValue>>);
 
 /// Why a text is not the JSON that was wanted.
 #[derive(Debug, thiserror::Error)]
@@ -99,13 +102,17 @@ impl Json {
     /// Takes text that this crate wrote, which is valid and has no white space between its tokens.
     pub(crate) fn from_compact(text: Vec<u8>) -> Self {
         let text = String::from_utf8(text).expect("JSON is UTF-8");
-        Self(RawValue::from_string(text).expect("the text is JSON"))
+        Self(RawValue::from_string(text).expect("the text is JSON").into())
     }
 
     /// An object with this value as its one member.
     pub(crate) fn in_object(&self, key: &str) -> Self {
         let object = BTreeMap::from([(key, self)]);
-        Self(serde_json::value::to_raw_value(&object).expect("JSON in a map always serialises"))
+        Self(
+            serde_json::value::to_raw_value(&object)
+                .expect("JSON in a map always serialises")
+                .into(),
+        )
     }
 }
 
@@ -135,10 +142,10 @@ impl<'de> Deserialize<'de> for Json {
         let text = replace_lone_surrogates(raw.get());
         // A line break inside would split an SSE event or a line of JSON Lines.
         match scan::compact(&text).map_or(text, Cow::Owned) {
-            Cow::Owned(text) => {
-                RawValue::from_string(text).map(Self).map_err(serde::de::Error::custom)
-            }
-            Cow::Borrowed(_) => Ok(Self(raw)),
+            Cow::Owned(text) => RawValue::from_string(text)
+                .map(|raw| Self(raw.into()))
+                .map_err(serde::de::Error::custom),
+            Cow::Borrowed(_) => Ok(Self(raw.into())),
         }
     }
 }
@@ -151,7 +158,7 @@ impl From<serde_json::Value> for Json {
 
 impl From<&serde_json::Value> for Json {
     fn from(value: &serde_json::Value) -> Self {
-        Self(serde_json::value::to_raw_value(value).expect("a JSON value always serialises"))
+        Self(serde_json::value::to_raw_value(value).expect("a JSON value always serialises").into())
     }
 }
 

@@ -74,8 +74,16 @@ pub(crate) fn quote(out: &mut Vec<u8>, plain: &[u8]) {
     out.push(b'"');
 }
 
+/// Makes room for a large value and for the little that follows it, which would else double `out`.
+fn make_room(out: &mut Vec<u8>, bytes: usize) {
+    if bytes > 64 << 10 {
+        out.reserve(bytes + bytes / 8);
+    }
+}
+
 impl WriteJson for str {
     fn write_json(&self, out: &mut Vec<u8>) {
+        make_room(out, self.len());
         // This check never stops early, so the compiler can vectorise it.
         let is_plain = |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\');
         match self.bytes().fold(true, is_plain) {
@@ -93,6 +101,7 @@ impl WriteJson for String {
 
 impl WriteJson for Json {
     fn write_json(&self, out: &mut Vec<u8>) {
+        make_room(out, self.as_str().len());
         out.extend_from_slice(self.as_str().as_bytes());
     }
 }

@@ -15,6 +15,9 @@ pub(crate) const JOB_LOST: &str = "The job was accepted, not finished. The serve
     waited for the job, and can no longer follow it. The job was not started again and may still \
     finish: check on it before you send the call anew.";
 
+/// What is said of a turn that ends before its work has started.
+pub(crate) const NEVER_RAN: &str = "It was still queued, so it never ran.";
+
 /// The reason for failing a task whose latest events the store has lost.
 const ROLLED_BACK: &str = "The task store has lost the latest changes to this task, so its outcome \
     is unknown. It was not run again: check whether it took effect before you send it anew.";
@@ -54,8 +57,14 @@ impl TaskStateMachine {
         let now = self.clock(now);
         let caveat = self.notes.run.as_ref().and_then(|run| match run.job {
             Some(_) => Some("Its job had been accepted, and may still finish."),
+            None if run.queued && !self.is_rolled_back => (run.reruns == 0).then_some(NEVER_RAN),
             None => (!run.read_only).then_some("It was running, so it may have taken effect."),
         });
+        // The task has had no effect at all, so its message may be sent again.
+        if matches!(end, TurnEnd::Stopped(_)) && caveat == Some(NEVER_RAN) && self.earlier.is_none()
+        {
+            self.released_key = self.notes.digest();
+        }
         match &end {
             TurnEnd::Stopped(_) | TurnEnd::Refused(_) => self.release(None),
             TurnEnd::Canceled => {
@@ -111,6 +120,11 @@ impl TaskStateMachine {
             return self.end(TurnEnd::Failed(ROLLED_BACK.to_owned()), now);
         }
         let Some(run) = &self.notes.run else { return };
+        if run.queued {
+            self.head.epoch += 1;
+            let reason = "The server stopped, and cannot run this call any more; send it again.";
+            return self.end(TurnEnd::Stopped(reason.to_owned()), now);
+        }
         let reason = if run.job.is_some() {
             JOB_LOST
         } else if !run.read_only {
@@ -164,7 +178,7 @@ impl TaskStateMachine {
             return Err(TaskTooLarge(self.max_size));
         }
         if let Some(artifact) = result {
-            self.resume(now);
+            self.enter(TaskState::Working, now);
             self.try_push(self.artifact_event(artifact, false, false))?;
         }
         if message.parts.is_empty() {

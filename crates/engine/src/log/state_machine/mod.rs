@@ -5,9 +5,11 @@ mod ending;
 use std::mem::take;
 use std::sync::Arc;
 
-use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, Timestamp, Trace};
+use duta_types::{
+    Artifact, Json, Message, Metadata, Part, Task, TaskExt, TaskState, Timestamp, Trace,
+};
 
-pub(crate) use ending::{JOB_LOST, TurnEnd};
+pub(crate) use ending::{JOB_LOST, NEVER_RAN, TurnEnd};
 
 use super::{BudgetAccount, LogEvent, LogEvents, PendingApproval, TaskNotes, TurnNotes};
 use crate::agent::{Emission, TurnContext};
@@ -28,7 +30,10 @@ const MAX_REQUEST_NOTE_BYTES: usize = 16 << 10;
 pub(crate) struct TaskStateMachine {
     head: TaskHead,
     notes: TaskNotes,
+    /// The task, whose history starts at the latest turn's message.
     task: Task,
+    /// The messages before that. Turns share them, so that a long task is not copied for each.
+    earlier: Option<Arc<Vec<Message>>>,
     /// The fence that the next write expects, or `None` before the task's first write.
     fence: Option<Fence>,
     unwritten: Vec<u8>,
@@ -38,8 +43,6 @@ pub(crate) struct TaskStateMachine {
     open_artifact: Option<String>,
     /// Whether this turn has emitted an artifact.
     has_artifact: bool,
-    /// Where this turn's message is in the history.
-    turn_start: usize,
     /// The request's metadata and output modes, where they are too large for the notes.
     oversized_request: Option<(Metadata, Vec<String>)>,
     /// What the agent must clean up, once the engine's ending of the task is committed.
@@ -110,38 +113,46 @@ impl TaskStateMachine {
             notes: Vec::new(),
         };
         let notes = TaskNotes { private_context: new_task.private_context, ..TaskNotes::default() };
-        Self::empty(head, notes, None, max_size)
+        Self::empty(head, notes, max_size)
     }
 
     pub(crate) fn restore(stored: StoredTask, max_size: usize) -> Result<Self, StoreError> {
+        let head = TaskHead { last: 0, ..stored.head.clone() };
+        let mut machine = Self::empty(head, TaskNotes::default(), max_size);
+        machine.catch_up(stored).map(|()| machine)
+    }
+
+    /// Takes on a stored head, and the segments that follow the events which are known here.
+    pub(crate) fn catch_up(&mut self, stored: StoredTask) -> Result<(), StoreError> {
         let StoredTask { head, segments } = stored;
         let (notes, fence) = (TaskNotes::decode(&head.notes)?, head.fence());
-        let mut machine = Self::empty(head, notes, Some(fence), max_size);
+        (self.notes, self.fence) = (notes, Some(fence));
+        self.head = TaskHead { last: self.head.last, ..head };
         for segment in segments {
-            machine.size += segment.bytes.len();
+            self.size += segment.bytes.len();
             for event in LogEvents::new(segment, 0) {
                 let (number, event) = event?;
-                machine.apply(number, event);
+                self.apply(number, event);
             }
         }
         // Streams and webhooks may have carried the lost events, so their numbers stay used.
-        machine.is_rolled_back = machine.head.last < fence.last;
-        machine.head.last = machine.head.last.max(fence.last);
-        Ok(machine)
+        self.is_rolled_back = self.head.last < fence.last;
+        self.head.last = self.head.last.max(fence.last);
+        Ok(())
     }
 
-    fn empty(head: TaskHead, notes: TaskNotes, fence: Option<Fence>, max_size: usize) -> Self {
+    fn empty(head: TaskHead, notes: TaskNotes, max_size: usize) -> Self {
         Self {
             task: Task::new(head.id.to_string(), head.context.clone()),
             head,
             notes,
-            fence,
+            fence: None,
             unwritten: Vec::with_capacity(512),
             size: 0,
             max_size,
             open_artifact: None,
             has_artifact: false,
-            turn_start: 0,
+            earlier: None,
             oversized_request: None,
             released: None,
             released_key: None,
@@ -153,12 +164,24 @@ impl TaskStateMachine {
         &self.head
     }
 
-    pub(crate) fn task(&self) -> &Task {
-        &self.task
+    /// The bytes of the task's log.
+    pub(crate) fn size(&self) -> usize {
+        self.size
     }
 
-    pub(crate) fn into_task(self) -> Task {
-        self.task
+    /// The task's messages, oldest first.
+    pub(crate) fn history(&self) -> impl Iterator<Item = &Message> {
+        self.earlier.iter().flat_map(|earlier| earlier.iter()).chain(&self.task.history)
+    }
+
+    /// The task, with at most `history_length` of its last messages.
+    pub(crate) fn to_task(&self, history_length: Option<i32>) -> Task {
+        with_history(self.task.clone(), self.earlier.as_deref(), history_length)
+    }
+
+    /// Does what [`Self::to_task`] does without a copy, and leaves this machine of no more use.
+    pub(crate) fn take_task(&mut self, history_length: Option<i32>) -> Task {
+        with_history(take(&mut self.task), self.earlier.as_deref(), history_length)
     }
 
     pub(crate) fn memo(&self) -> Option<&Json> {
@@ -180,7 +203,7 @@ impl TaskStateMachine {
 
     /// The message of the latest turn.
     pub(crate) fn message(&self) -> &Message {
-        &self.task.history[self.turn_start]
+        &self.task.history[0]
     }
 
     /// The turn that is running, or that waits for an approval.
@@ -258,9 +281,24 @@ impl TaskStateMachine {
         run.abridged = sizes.map(|size| size + 4).sum::<usize>() > MAX_REQUEST_NOTE_BYTES;
         self.oversized_request =
             run.abridged.then(|| (take(&mut run.metadata), take(&mut run.output_modes)));
+        let is_queued = run.queued;
         self.notes.run = Some(run);
         self.notes.sign_in = false;
-        self.push(LogEvent::status(TaskState::Working, Vec::new(), self.clock(now)));
+        match is_queued {
+            true => self.enter(TaskState::Submitted, now),
+            false => self.push(LogEvent::status(TaskState::Working, Vec::new(), self.clock(now))),
+        }
+    }
+
+    /// Whether the running turn waits for a slot at its source.
+    pub(crate) fn is_queued(&self) -> bool {
+        self.notes.run.as_ref().is_some_and(|run| run.queued)
+    }
+
+    /// Puts the running turn in the queue, or takes it out.
+    pub(crate) fn set_queued(&mut self, is_queued: bool, now: Timestamp) {
+        self.notes.run.iter_mut().for_each(|run| run.queued = is_queued);
+        self.enter(if is_queued { TaskState::Submitted } else { TaskState::Working }, now);
     }
 
     /// What the running turn is to be told.
@@ -274,7 +312,8 @@ impl TaskStateMachine {
             message: self.message().clone(),
             budget: self.notes.account.left(),
             trace: self.trace(),
-            history: self.task.history[..self.turn_start].to_vec(),
+            history: self.earlier.clone(),
+            relayed: self.notes.bookmark.as_ref().map(|_| self.to_task(Some(0)).into()),
             memo: self.notes.memo.clone(),
             metadata,
             output_modes,
@@ -323,7 +362,7 @@ impl TaskStateMachine {
                 Ok(())
             }
             Emission::Artifact { artifact, append, last_chunk } => {
-                self.resume(now);
+                self.enter(TaskState::Working, now);
                 self.try_push(self.artifact_event(artifact, append, !last_chunk))
             }
         }
@@ -334,6 +373,7 @@ impl TaskStateMachine {
         self.notes.run.as_ref().filter(|run| match run.is_resumable() {
             _ if self.is_rolled_back => false,
             _ if run.handed_over => true,
+            _ if run.queued => !run.abridged,
             true => run.reruns < MAX_RESUMPTIONS,
             false => {
                 run.read_only && !run.abridged && !self.has_artifact && run.reruns < MAX_RERUNS
@@ -341,13 +381,13 @@ impl TaskStateMachine {
         })
     }
 
-    /// Takes the task over from another process, to run its turn.
-    pub(crate) fn rerun(&mut self, now: Timestamp) {
+    /// Takes the task over from another process, to run its turn now or once it has a slot.
+    pub(crate) fn rerun(&mut self, is_queued: bool, now: Timestamp) {
         self.head.epoch += 1;
         if let Some(run) = &mut self.notes.run {
-            run.reruns += u8::from(!take(&mut run.handed_over));
+            run.reruns += u8::from(!take(&mut run.handed_over) && !run.queued);
         }
-        self.resume(self.clock(now));
+        self.set_queued(is_queued, now);
     }
 
     /// Takes all that has changed since the last write, for the store to commit.
@@ -377,10 +417,10 @@ impl TaskStateMachine {
         }
     }
 
-    /// Puts the task back to `WORKING` after an `AUTH_REQUIRED` in mid-turn.
-    fn resume(&mut self, now: Timestamp) {
-        if self.head.state != TaskState::Working {
-            self.push(LogEvent::status(TaskState::Working, Vec::new(), now));
+    /// Puts the task in `state`, unless it is in it. That also ends an `AUTH_REQUIRED` in mid-turn.
+    fn enter(&mut self, state: TaskState, now: Timestamp) {
+        if self.head.state != state {
+            self.push(LogEvent::status(state, Vec::new(), self.clock(now)));
         }
     }
 
@@ -430,10 +470,28 @@ impl TaskStateMachine {
         event.apply(number, &mut self.task);
         if is_message {
             (self.has_artifact, self.open_artifact) = (false, None);
-            self.turn_start = self.task.history.len() - 1;
+            if let earlier @ 1.. = self.task.history.len() - 1 {
+                let all = Arc::make_mut(self.earlier.get_or_insert_default());
+                all.extend(self.task.history.drain(..earlier));
+            }
         }
         self.head.last = number;
         self.head.state = self.task.status.state;
         self.head.time = self.task.status.timestamp.unwrap_or_default();
     }
+}
+
+/// Puts as many of the `earlier` messages before those of `task` as `history_length` asks for.
+fn with_history(
+    mut task: Task,
+    earlier: Option<&Vec<Message>>,
+    history_length: Option<i32>,
+) -> Task {
+    let wanted = history_length.map_or(usize::MAX, |length| length.try_into().unwrap_or(0));
+    if let Some(earlier) = earlier {
+        let skipped = earlier.len().saturating_sub(wanted.saturating_sub(task.history.len()));
+        task.history.splice(..0, earlier[skipped..].iter().cloned());
+    }
+    task.limit_history(history_length);
+    task
 }

@@ -4,17 +4,26 @@ use std::time::Duration;
 
 use duta_engine::{StreamReply, Subscription, SubscriptionEvent};
 use duta_types::grpc::{Rpc, resume};
-use duta_types::{Error, ErrorKind, StreamResponse, Version};
+use duta_types::{Error, ErrorKind, Operation, StreamResponse, Version};
 use futures_util::stream;
 use tokio::time::{Instant, timeout_at};
 
 use super::reader::MessageReader;
 use super::response;
 use crate::binding::upload::BodyLimit;
-use crate::binding::{Exchange, RequestBody, Upload, WRITE_BYTES, header};
+use crate::binding::{Encoding, Exchange, RequestBody, Upload, WRITE_BYTES, header};
 use crate::dispatch::{CallOutput, dispatch};
 use crate::extension::is_requested;
 use crate::reply::Reply;
+
+const ENCODING: Encoding = Encoding {
+    name: "gRPC",
+    write: |response, version| {
+        let mut out = Vec::new();
+        let rpc = Rpc::of(Operation::GetTask, version)?;
+        rpc.write_response(&mut out, response).map(|()| out)
+    },
+};
 
 pub(super) async fn serve(
     exchange: Exchange<'_>,
@@ -27,11 +36,12 @@ pub(super) async fn serve(
     let reader = MessageReader::new(exchange.head, BodyLimit::of(limits, &caller))?;
     let answer = deadline.enforce(async {
         let request = rpc.read_request(&reader.single(upload, limits.body_timeout).await?)?;
-        dispatch(exchange, caller, request, rpc.version).await
+        dispatch(exchange.with_encoding(ENCODING), caller, request, rpc.version).await
     });
     let mut out = Vec::new();
     match answer.await? {
         CallOutput::Whole(response) => rpc.write_response(&mut out, response)?,
+        CallOutput::Encoded(task) => return Ok(response::unary(task)),
         CallOutput::Stream(StreamReply::Message(message)) => {
             rpc.write_event(&mut out, StreamResponse::Message(message), true)?;
         }

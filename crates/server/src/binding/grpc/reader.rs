@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use bytes::Bytes;
+use duta_engine::overload::offload_if_large;
 use duta_types::grpc::{FrameDecoder, GrpcFrame};
 use duta_types::{Error, ErrorKind};
 use flate2::read::MultiGzDecoder;
@@ -13,6 +14,9 @@ use crate::binding::{RequestBody, Upload, header};
 
 /// Health and reflection are open to anyone, and their requests hold only names.
 pub(super) const UNAUTHENTICATED_LIMIT: BodyLimit = BodyLimit { bytes: 4 << 10, key: None };
+
+/// The most that deflate can shrink anything by.
+const MAX_GZIP_RATIO: usize = 1032;
 
 /// How the messages of one request are to be read.
 #[derive(Clone, Copy)]
@@ -40,8 +44,14 @@ impl MessageReader {
         upload: Upload<impl RequestBody>,
         timeout: std::time::Duration,
     ) -> Result<Bytes, Error> {
-        let mut frames = self.frames();
-        frames.push(upload.read(self.limit, timeout).await?);
+        let (mut frames, memory) = (self.frames(), upload.memory().cloned());
+        let body = upload.read(self.limit, timeout).await?;
+        if let Some(memory) = memory.filter(|_| self.gzip) {
+            let inflated = body.len().saturating_mul(MAX_GZIP_RATIO).min(self.limit.bytes);
+            memory.try_cover(inflated).await?;
+            offload_if_large(inflated).await;
+        }
+        frames.push(body);
         let message = self.next(&mut frames)?.filter(|_| frames.is_empty());
         message.ok_or_else(|| {
             Error::new(ErrorKind::InvalidRequest, "this method takes exactly one whole message")

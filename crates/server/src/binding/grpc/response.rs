@@ -26,7 +26,7 @@ pub(super) fn not_found(message: &'static str) -> Reply {
 }
 
 /// A reply of one message, which is already framed.
-pub(super) fn unary(frame: Vec<u8>) -> Reply {
+pub(super) fn unary(frame: impl Into<Bytes>) -> Reply {
     let frames = [Frame::data(frame.into()), Frame::trailers(trailers(Ok(()), Version::V1_0))];
     accepting_gzip(reply::framed(MEDIA_TYPE, stream::iter(frames).boxed()))
 }

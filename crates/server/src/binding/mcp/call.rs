@@ -205,7 +205,7 @@ impl McpCall<'_> {
                     None => result,
                 }))
             }
-            CallOutput::Whole(_) => Err(unexpected()),
+            CallOutput::Whole(_) | CallOutput::Encoded(_) => Err(unexpected()),
         }
     }
 

@@ -132,11 +132,14 @@ impl ToolCallFollower {
             }
         };
         let first = self.frame(first);
-        let rest = stream::unfold(Some(self), async |follower| {
-            let mut follower = follower?;
+        // The follower is kept until its last frame has been sent, since it counts that frame's memory.
+        let rest = stream::unfold((self, false), async |(mut follower, is_done)| {
+            if is_done {
+                return None;
+            }
             let step = follower.step(KEEP_ALIVE).await;
             let is_last = matches!(step, FollowStep::Done(_));
-            Some((follower.frame(step), (!is_last).then_some(follower)))
+            Some((follower.frame(step), (follower, is_last)))
         });
         let frames = stream::iter([first]).chain(rest).map(Frame::data).fuse().boxed();
         Ok(sse::unbuffered(reply::framed(EVENT_STREAM, frames)))
