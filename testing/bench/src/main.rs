@@ -12,6 +12,7 @@ mod race;
 mod score;
 mod server;
 mod stock;
+mod trial;
 mod work;
 
 use std::net::SocketAddr;
@@ -20,7 +21,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::Parser;
+use clap::builder::PossibleValuesParser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use document::Document;
@@ -29,6 +32,7 @@ use peer::Peer;
 use postgres::Postgres;
 use score::Scorecard;
 use stock::Stocks;
+use trial::Baselines;
 use work::Work;
 
 /// The peers get the allocator that Duta has.
@@ -52,11 +56,14 @@ struct Settings {
     duta: PathBuf,
     /// A directory on the disk that is to be measured
     scratch: PathBuf,
-    /// The directory in which scripts/postgres has started a PostgreSQL
-    postgres: PathBuf,
+    /// The directory in which scripts/postgres has started a PostgreSQL, for the works that need one
+    postgres: Option<PathBuf>,
     /// What to measure. By default, all but the soak
     #[arg(long, value_delimiter = ',')]
     work: Vec<Work>,
+    /// Run only these cases of the works `isolation` and `overload`
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(work::case_names()))]
+    case: Vec<String>,
     /// Where to write the chart, as SVG
     #[arg(long)]
     chart: Option<PathBuf>,
@@ -91,10 +98,17 @@ struct Settings {
 /// What every measurement has at hand.
 struct Bench {
     settings: Settings,
-    postgres: Postgres,
+    postgres: Option<Postgres>,
     mocks: Mocks,
     stocks: Stocks,
+    baselines: Baselines,
     scores: Scorecard,
+}
+
+impl Bench {
+    fn postgres(&self) -> anyhow::Result<&Postgres> {
+        self.postgres.as_ref().context("this work needs a PostgreSQL; run it with scripts/bench")
+    }
 }
 
 impl Settings {
@@ -116,12 +130,20 @@ fn compare(settings: Settings) -> anyhow::Result<ExitCode> {
     // The servers inherit it.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-    let postgres = Postgres::find(&settings.postgres)?;
-    println!("{}", postgres.describe()?);
-    let (mocks, stocks, scores) = (Mocks::start()?, Stocks::default(), Scorecard::default());
-    let bench = Bench { settings, postgres, mocks, stocks, scores };
+    let postgres = settings.postgres.as_deref().map(Postgres::find).transpose()?;
+    if let Some(postgres) = &postgres {
+        println!("{}", postgres.describe()?);
+    }
+    let bench = Bench {
+        settings,
+        postgres,
+        mocks: Mocks::start()?,
+        stocks: Stocks::default(),
+        baselines: Baselines::default(),
+        scores: Scorecard::default(),
+    };
 
-    for work in Work::chosen(&bench.settings.work) {
+    for work in Work::chosen(&bench.settings) {
         work.measure(&bench)?;
     }
     bench.scores.print();

@@ -3,10 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::Bench;
@@ -14,6 +15,8 @@ use crate::process::Process;
 
 /// What `duta serve --echo` comes to.
 pub(crate) const ECHO: &str = "agents.echo.sources = [{ echo = true }]\n";
+
+const SERVE: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
 
 pub(crate) struct Server {
     pub(crate) address: SocketAddr,
@@ -24,6 +27,14 @@ pub(crate) struct Server {
 }
 
 struct Running(Child);
+
+/// What the system lets a server have.
+#[derive(Clone, Copy)]
+pub(crate) enum Caps {
+    None,
+    /// 1,024 descriptors and 1 GiB of memory.
+    Small,
+}
 
 impl Bench {
     pub(crate) fn directory(&self) -> anyhow::Result<TempDir> {
@@ -36,13 +47,36 @@ impl Bench {
     }
 
     pub(crate) fn duta_in(&self, directory: TempDir, config: &str) -> anyhow::Result<Server> {
+        self.duta_under(Caps::None, directory, config)
+    }
+
+    pub(crate) fn duta_under(
+        &self,
+        caps: Caps,
+        directory: TempDir,
+        config: &str,
+    ) -> anyhow::Result<Server> {
         std::fs::write(directory.path().join("duta.toml"), config)?;
-        self.start(directory, &self.settings.duta, &["serve", "--listen", "127.0.0.1:0"])
+        self.start(directory, caps, &self.settings.duta, &SERVE)
+    }
+
+    /// Kills Duta, and starts it again on the same files, at a new address.
+    pub(crate) fn kill_and_restart(&self, server: &mut Server, caps: Caps) -> anyhow::Result<()> {
+        server.signal(Signal::KILL)?;
+        server.child.0.wait()?;
+        server.child = self.spawn(&server.directory, caps, &self.settings.duta, &SERVE)?;
+        server.address = server.child.printed_address()?;
+        Ok(())
     }
 
     /// Starts one of this program's own peers.
     pub(crate) fn peer(&self, arguments: &[&str]) -> anyhow::Result<Server> {
-        self.start(self.directory()?, &std::env::current_exe()?, &[&["peer"], arguments].concat())
+        self.start(
+            self.directory()?,
+            Caps::None,
+            &std::env::current_exe()?,
+            &[&["peer"], arguments].concat(),
+        )
     }
 
     /// Starts a program that has been told to listen at `address`, and says nothing when it does.
@@ -53,7 +87,8 @@ impl Bench {
         program: &Path,
         arguments: &[&str],
     ) -> anyhow::Result<Server> {
-        let (start, mut child) = (Instant::now(), self.spawn(&directory, program, arguments)?);
+        let (start, mut child) =
+            (Instant::now(), self.spawn(&directory, Caps::None, program, arguments)?);
         while TcpStream::connect(address).is_err() {
             let may_yet = child.0.try_wait()?.is_none() && start.elapsed().as_secs() < 60;
             ensure!(may_yet, "{} did not start", program.display());
@@ -66,25 +101,29 @@ impl Bench {
     fn start(
         &self,
         directory: TempDir,
+        caps: Caps,
         program: &Path,
         arguments: &[&str],
     ) -> anyhow::Result<Server> {
-        let (start, mut child) = (Instant::now(), self.spawn(&directory, program, arguments)?);
-        let mut line = String::new();
-        BufReader::new(child.0.stdout.as_mut().context("no stdout")?).read_line(&mut line)?;
-        let url = line.split_once("http://").context("the server did not start")?.1;
-        let address = url.trim().split('/').next().unwrap_or_default().parse()?;
+        let (start, mut child) =
+            (Instant::now(), self.spawn(&directory, caps, program, arguments)?);
+        let address = child.printed_address()?;
         Ok(Server { address, start_up: start.elapsed(), child, directory })
     }
 
     fn spawn(
         &self,
         directory: &TempDir,
+        caps: Caps,
         program: &Path,
         arguments: &[&str],
     ) -> anyhow::Result<Running> {
         let mut command = Command::new("taskset");
-        command.args(["--cpu-list", &self.settings.core.to_string()]).arg(program).args(arguments);
+        command.args(["--cpu-list", &self.settings.core.to_string()]);
+        if let Caps::Small = caps {
+            command.args(["prlimit", "--nofile=1024:1024", "--data=1073741824", "--core=0"]);
+        }
+        command.arg(program).args(arguments);
         Ok(Running(command.current_dir(directory).stdout(Stdio::piped()).spawn()?))
     }
 }
@@ -94,12 +133,40 @@ impl Server {
         Process(self.child.0.id())
     }
 
+    /// How it ended, if it has.
+    pub(crate) fn exit_status(&mut self) -> std::io::Result<Option<ExitStatus>> {
+        self.child.0.try_wait()
+    }
+
     /// Stops it as an operator would, and keeps its files.
     pub(crate) fn stop(mut self) -> anyhow::Result<TempDir> {
-        let process = rustix::process::Pid::from_child(&self.child.0);
-        rustix::process::kill_process(process, rustix::process::Signal::TERM)?;
-        ensure!(self.child.0.wait()?.success(), "the server did not stop cleanly");
+        self.drain(|| Ok(()))?;
         Ok(self.directory)
+    }
+
+    /// Tells it to stop, does something `meanwhile`, and waits for its end.
+    pub(crate) fn drain(
+        &mut self,
+        meanwhile: impl FnOnce() -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.signal(Signal::TERM)?;
+        meanwhile()?;
+        ensure!(self.child.0.wait()?.success(), "the server did not stop cleanly");
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: Signal) -> anyhow::Result<()> {
+        ensure!(self.exit_status()?.is_none(), "the server has ended by itself");
+        Ok(kill_process(Pid::from_child(&self.child.0), signal)?)
+    }
+}
+
+impl Running {
+    fn printed_address(&mut self) -> anyhow::Result<SocketAddr> {
+        let mut line = String::new();
+        BufReader::new(self.0.stdout.as_mut().context("no stdout")?).read_line(&mut line)?;
+        let url = line.split_once("http://").context("the server did not start")?.1;
+        Ok(url.trim().split('/').next().unwrap_or_default().parse()?)
     }
 }
 

@@ -6,55 +6,40 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::{Connection, Request};
+use super::{Caller, Request, Tally};
 
 /// A call that would need one more is not made.
 const MAX_CONNECTIONS: usize = 8000;
 
-/// How long the calls took that were answered while more were coming.
-#[derive(Default)]
-pub(crate) struct Flooded {
-    pub(crate) served: Vec<Duration>,
-    pub(crate) refused: Vec<Duration>,
-}
-
+/// Counts only the answers that come while more calls are coming.
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn flood(
     server: SocketAddr,
     request: &Request,
     rate: f64,
     time: Duration,
-) -> anyhow::Result<Flooded> {
-    let call = async |idle: Option<Connection>| {
-        let start = Instant::now();
-        let mut connection = match idle {
-            Some(connection) => connection,
-            None => Connection::open(server).await?,
-        };
-        let reply = connection.send(request).await?;
-        let is_refused = matches!(reply.status, 429 | 503);
-        if !is_refused {
-            reply.checked()?;
-        }
-        anyhow::Ok((connection, is_refused, start.elapsed()))
+) -> Tally {
+    let call = async |idle: Option<Caller>| {
+        let mut caller = idle.unwrap_or_else(|| Caller::new(server));
+        (caller.call(request).await, caller)
     };
-    let (mut idle, mut busy, mut flooded) =
-        (Vec::new(), FuturesUnordered::new(), Flooded::default());
+    let (mut idle, mut busy, mut tally) = (Vec::new(), FuturesUnordered::new(), Tally::default());
     let (start, mut ticks) = (Instant::now(), tokio::time::interval(Duration::from_millis(1)));
     let mut past = 0;
     while start.elapsed() < time {
         tokio::select! {
             _ = ticks.tick() => {
-                let due = (start.elapsed().as_secs_f64() * rate) as usize;
-                let calls = (due - std::mem::replace(&mut past, due)).min(MAX_CONNECTIONS - busy.len());
+                let total = (start.elapsed().as_secs_f64() * rate) as usize;
+                let due = total - std::mem::replace(&mut past, total);
+                let calls = due.min(MAX_CONNECTIONS - busy.len());
+                tally.not_sent += due - calls;
                 busy.extend((0..calls).map(|_| call(idle.pop())));
             }
-            Some(answered) = busy.next() => {
-                let (connection, is_refused, took) = answered?;
-                idle.push(connection);
-                if is_refused { &mut flooded.refused } else { &mut flooded.served }.push(took);
+            Some((outcome, caller)) = busy.next() => {
+                idle.push(caller);
+                tally.count(outcome);
             }
         }
     }
-    Ok(flooded)
+    Tally { unanswered: busy.len(), ..tally }
 }

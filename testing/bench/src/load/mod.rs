@@ -1,9 +1,11 @@
 //! The load: calls, one at a time on each connection, whose replies are all checked.
 
+mod crowd;
 mod flood;
 mod grpc;
 mod http;
 mod request;
+mod tally;
 
 use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
@@ -13,9 +15,11 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use tokio::net::TcpStream;
 
+pub(crate) use crowd::{Crowd, hold_open};
 pub(crate) use flood::flood;
-pub(crate) use http::Connection;
+pub(crate) use http::{Connection, ask, new_task};
 pub(crate) use request::Request;
+pub(crate) use tally::{Caller, Outcome, Tally};
 
 pub(crate) enum Call {
     Http(Request),

@@ -92,6 +92,28 @@ impl Request {
         Self::rpc("/api", "SendMessage", [call]).expecting(r#""TASK_STATE_INPUT_REQUIRED""#, 1)
     }
 
+    /// A send that returns as soon as there is a task.
+    pub(crate) fn submit(path: &str, parts: &str) -> Self {
+        Self::tries(path, [parts])
+            .configured(r#""returnImmediately":true"#)
+            .expecting(r#""task""#, 1)
+    }
+
+    pub(crate) fn get_task(path: &str, id: &str) -> Self {
+        Self::rpc(path, "GetTask", [format!(r#"{{"id":"{id}"}}"#)]).expecting(COMPLETED, 1)
+    }
+
+    /// A page of at least so many completed tasks, without their artifacts.
+    pub(crate) fn list(path: &str, at_least: usize) -> Self {
+        Self::rpc(path, "ListTasks", [r#"{"pageSize":100}"#.to_owned()])
+            .expecting(COMPLETED, at_least)
+    }
+
+    /// Asks for a send's task without its history.
+    pub(crate) fn without_history(self) -> Self {
+        self.configured(r#""historyLength":0"#)
+    }
+
     /// Adds one of these header lines to each call.
     pub(crate) fn with(self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { headers: lines.into_iter().map(|line| line.into() + "\r\n").collect(), ..self }
@@ -104,6 +126,14 @@ impl Request {
 
     pub(crate) fn without(mut self, text: &str) -> Self {
         self.unwanted.push(text.to_owned());
+        self
+    }
+
+    fn configured(mut self, fields: &str) -> Self {
+        let start = format!(r#"{{"configuration":{{{fields}}},"message":"#);
+        for body in &mut self.bodies {
+            *body = body.replacen(r#"{"message":"#, &start, 1);
+        }
         self
     }
 

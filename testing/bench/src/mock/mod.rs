@@ -6,6 +6,7 @@ pub(crate) mod feed;
 pub(crate) mod graph;
 mod issuer;
 pub(crate) mod job;
+pub(crate) mod reports;
 mod upstream;
 
 use std::net::{SocketAddr, TcpListener};

@@ -31,7 +31,7 @@ struct Sample {
 }
 
 pub(super) fn measure(bench: &Bench) -> anyhow::Result<()> {
-    let samples = take_samples(bench, &bench.postgres.empty_database()?)?;
+    let samples = take_samples(bench, &bench.postgres()?.empty_database()?)?;
     let stopped: Figures = samples.iter().map(|sample| sample.stopped_millis).collect();
     let replied: Figures = samples.iter().map(|sample| sample.replied_millis).collect();
     let columns = ["From sending the cancel until", "Median", "99th percentile", "Slowest"];

@@ -24,7 +24,7 @@ struct Query {
 pub(super) fn measure(bench: &Bench) -> anyhow::Result<()> {
     let on_sqlite = on_store(bench, "")?;
     let on_postgres =
-        on_store(bench, &format!("database = '{}'", bench.postgres.empty_database()?))?;
+        on_store(bench, &format!("database = '{}'", bench.postgres()?.empty_database()?))?;
     heading("The console, on a full store", &["Request", "SQLite", "PostgreSQL"]);
     for ((name, sqlite), (_, postgres)) in on_sqlite.iter().zip(&on_postgres) {
         println!("| {name} | {sqlite:.1} ms | {postgres:.1} ms |");

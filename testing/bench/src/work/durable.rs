@@ -20,7 +20,7 @@ pub(super) fn on_sqlite(bench: &Bench) -> anyhow::Result<()> {
 }
 
 pub(super) fn on_postgres(bench: &Bench) -> anyhow::Result<()> {
-    let Bench { settings, postgres, scores, .. } = bench;
+    let (Bench { settings, scores, .. }, postgres) = (bench, bench.postgres()?);
     let peer = |pool: u32| {
         let database = postgres.empty_database()?;
         bench.peer(&["protocol-server", "--database", &database, "--pool", &pool.to_string()])

@@ -6,6 +6,7 @@ mod console;
 mod durable;
 mod gateway;
 mod growth;
+mod isolation;
 mod latency;
 mod overload;
 mod partners;
@@ -17,7 +18,7 @@ mod streams;
 
 use clap::ValueEnum;
 
-use crate::Bench;
+use crate::{Bench, Settings};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Work {
@@ -37,6 +38,8 @@ pub(crate) enum Work {
     Streams,
     /// Reading, starting and memory, as the store grows
     Scale,
+    /// One caller or one API does its worst, beside a quiet caller
+    Isolation,
     /// Four times the load that can be served
     Overload,
     /// Calls of an API, beside nginx and FastMCP
@@ -58,8 +61,9 @@ pub(crate) enum Work {
 }
 
 impl Work {
-    pub(crate) fn chosen(named: &[Self]) -> Vec<Self> {
-        match named {
+    pub(crate) fn chosen(settings: &Settings) -> Vec<Self> {
+        match settings.work.as_slice() {
+            [] if !settings.case.is_empty() => vec![Self::Isolation, Self::Overload],
             [] => Self::value_variants().iter().copied().filter(|it| *it != Self::Soak).collect(),
             named => named.to_vec(),
         }
@@ -75,6 +79,7 @@ impl Work {
             Self::Latency => latency::measure(bench),
             Self::Streams => streams::measure(bench),
             Self::Scale => scale::measure(bench),
+            Self::Isolation => isolation::measure(bench),
             Self::Overload => overload::measure(bench),
             Self::Gateway => gateway::measure(bench),
             Self::Partners => partners::measure(bench),
@@ -86,4 +91,8 @@ impl Work {
             Self::Soak => soak::measure(bench),
         }
     }
+}
+
+pub(crate) fn case_names() -> impl Iterator<Item = &'static str> {
+    isolation::CASES.iter().chain(overload::CASES).map(|case| case.name)
 }

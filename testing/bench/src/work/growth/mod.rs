@@ -1,12 +1,14 @@
 //! Inputs of ten times the usual size. Neither time nor memory may grow faster than they do.
 
+mod results;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 
 use crate::Bench;
 use crate::figures::{Figures, heading, interleave, show};
-use crate::load::{Connection, Length, Load, Request};
+use crate::load::{Connection, Length, Load, Request, new_task};
 use crate::score::Target::AtMost;
 use crate::server::{ECHO, Server};
 
@@ -24,29 +26,46 @@ const CASES: [(&str, usize, Case); 6] = [
     ("operations in a document, at start-up", 1000, document),
 ];
 
+/// These are judged one by one, each by how many times longer it may take.
+const BOUNDED_CASES: [(&str, usize, Case, f64); 6] = [
+    ("follow-ups to one task, in all", 100, follow_ups, 12.0),
+    ("rows in a list", 10, results::list_rows, 12.0),
+    ("rows in an API's reply", 1000, results::reply_rows, 12.0),
+    ("MiB in a result, for the call", 3, results::call, 12.0),
+    ("MiB in a result, for GetTask", 3, results::get_task, 12.0),
+    // The list shows nothing of the results, so their size should hardly matter.
+    ("MiB in each result, for a list without them", 1, results::list_without_artifacts, 2.0),
+];
+
 pub(super) fn measure(bench: &Bench) -> anyhow::Result<()> {
     heading("Ten times the size", &["From", "ms for each", "Peak MiB"]);
     let mut worst = [0.0_f64; 2];
     for (name, usual, case) in CASES {
-        let rounds =
-            interleave(bench.settings.rounds.get().min(3), &[usual, 10 * usual], |size| {
-                let (millis, server) = case(bench, *size)?;
-                Ok([millis, server.process().peak_memory()?])
-            })?;
-        let [time, memory] = [0, 1].map(|kind| {
-            let [small, large] = [0, 1]
-                .map(|size| Figures::from_iter(rounds[size].iter().map(|it| it[kind])).median());
-            worst[kind] = worst[kind].max(large / small);
-            format!("{} → {}", show(small), show(large))
-        });
-        println!(
-            "| {} {name} | {time} | {memory} |",
-            show(usual as f64).split('.').next().unwrap_or_default()
-        );
+        let [time, memory] = growth(bench, name, usual, case)?;
+        worst = [worst[0].max(time), worst[1].max(memory)];
     }
     bench.scores.judge("Ten times the size: the worst growth of time", worst[0], AtMost(10.0));
     bench.scores.judge("Ten times the size: the worst growth of memory", worst[1], AtMost(10.0));
+    for (name, usual, case, bound) in BOUNDED_CASES {
+        let [time, _] = growth(bench, name, usual, case)?;
+        bench.scores.judge(format!("Ten times the {name}: growth of time"), time, AtMost(bound));
+    }
     Ok(())
+}
+
+/// Prints a row, and returns how many times the time and the memory grew.
+fn growth(bench: &Bench, name: &str, usual: usize, case: Case) -> anyhow::Result<[f64; 2]> {
+    let rounds = interleave(bench.settings.rounds.get().min(3), &[usual, 10 * usual], |size| {
+        let (millis, server) = case(bench, *size)?;
+        Ok([millis, server.process().peak_memory()?])
+    })?;
+    let medians = [0, 1].map(|kind| {
+        [0, 1].map(|size| Figures::from_iter(rounds[size].iter().map(|it| it[kind])).median())
+    });
+    let [time, memory] = medians.map(|[small, large]| format!("{} → {}", show(small), show(large)));
+    let usual = show(usual as f64);
+    println!("| {} {name} | {time} | {memory} |", usual.split('.').next().unwrap_or_default());
+    Ok(medians.map(|[small, large]| large / small))
 }
 
 fn body(bench: &Bench, kib: usize) -> anyhow::Result<(f64, Server)> {
@@ -77,6 +96,14 @@ async fn turns(bench: &Bench, count: usize) -> anyhow::Result<(f64, Server)> {
     Ok((Figures::millis(&lasts).median(), server))
 }
 
+/// The time of all the turns, whose replies hold none of the others.
+fn follow_ups(bench: &Bench, count: usize) -> anyhow::Result<(f64, Server)> {
+    let server = bench.duta(&bench.mocks.api_agent())?;
+    let task = new_task(server.address, &Request::incomplete(""))?;
+    let times = one_by_one(&server, Request::incomplete(&task).without_history(), count)?;
+    Ok((times.iter().sum::<Duration>().as_secs_f64() * 1e3, server))
+}
+
 fn skills(bench: &Bench, count: usize) -> anyhow::Result<(f64, Server)> {
     let last = Request::api(&format!("track{}", count - 1));
     under_load(bench.duta(&bench.mocks.api_agent_of(count))?, last)
@@ -100,4 +127,8 @@ fn under_load(server: Server, request: Request) -> anyhow::Result<(f64, Server)>
         Load { call: &request.into(), connections: CONNECTIONS, length }.run(server.address)?;
     let spent = server.process().cpu_time()? - before;
     Ok((spent.as_secs_f64() * 1e3 / calls.len() as f64, server))
+}
+
+fn one_by_one(server: &Server, request: Request, calls: usize) -> anyhow::Result<Vec<Duration>> {
+    Load { call: &request.into(), connections: 1, length: Length::Calls(calls) }.run(server.address)
 }
