@@ -7,15 +7,20 @@ TERMINAL = frozenset({"completed", "failed", "canceled", "rejected"})
 WAITING = frozenset({"input_required", "auth_required"})
 RUNNING = frozenset({"submitted", "working"})
 
-# Outcomes that say nothing of a task: a 503, no connection, a lost one, silence, and a client
+# A 429 and a 503.
+TRY_LATER = frozenset({"LIMIT_EXCEEDED", "UNAVAILABLE"})
+# Outcomes that say nothing of a task: a refusal, no connection, a lost one, silence, and a client
 # that hung up.
-INCONCLUSIVE = frozenset({"UNAVAILABLE", "refused", "broken", "timeout", "left"})
+INCONCLUSIVE = TRY_LATER | {"refused", "broken", "timeout", "left"}
 
-Skill = Literal["quote", "book", "count", "export", "render"]
+Skill = Literal["quote", "book", "count", "export", "render", "reserve"]
 # The API accepts these at once, and Duta has to follow them to their end.
 FOLLOWED: tuple[Skill, ...] = ("export", "render")
 # These need a scope, which each caller's narrow key lacks.
 SCOPED: tuple[Skill, ...] = ("book", "count", "render")
+# Its source takes only `MAX_CALLS` calls at once on each replica, so its tasks have to queue.
+QUEUED: Skill = "reserve"
+MAX_CALLS = 1
 
 # Every secret for the API starts so, which lets the checker find one in any text.
 SECRET_PREFIX = "secret-"
@@ -159,7 +164,7 @@ class Job:
 
     @property
     def has_effects(self) -> bool:
-        return self.skill == "book" or self.is_followed
+        return self.skill in ("book", QUEUED) or self.is_followed
 
     @property
     def request_millis(self) -> int:
@@ -206,6 +211,14 @@ class Work:
     replica: int
     receipt: str
     key: str = ""
+
+
+@dataclass(frozen=True)
+class Answered:
+    """The back end is about to answer a request of the skill whose tasks queue."""
+
+    job: str
+    time: float
 
 
 @dataclass(frozen=True)
@@ -349,6 +362,7 @@ Record = (
     | Job
     | Call
     | Work
+    | Answered
     | TurnedAway
     | Poll
     | Cancellation

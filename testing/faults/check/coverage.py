@@ -7,7 +7,8 @@ from faults.check.credentials import redacted_tasks, rotated_jobs
 from faults.check.evidence import Evidence
 from faults.check.gaps import lost_tasks
 from faults.check.jobs import resumptions
-from faults.records import Skill
+from faults.check.queue import faults_met
+from faults.records import TRY_LATER, Skill
 
 _WIRES = ("JSON-RPC 1.0", "JSON-RPC 0.3", "HTTP+JSON", "gRPC", "MCP", "admin")
 _OPERATIONS = ("send", "submit", "stream", "get", "list", "cancel", "subscribe", "hook", "grant")
@@ -42,6 +43,7 @@ def _needs(evidence: Evidence) -> dict[str, bool]:
             for token, requests in evidence.turned_away_of_job.items()
         ),
         "job that was followed to its end across a fault": any(resumptions(evidence)),
+        "queued task that met a fault": bool(faults_met(evidence)),
         "job that was canceled at the back end": any(evidence.cancellations_of_job.values()),
         "job that went on with a rotated secret": bool(rotated_jobs(evidence)),
         "secret that the API sent back and Duta hid": bool(redacted_tasks(evidence)),
@@ -61,7 +63,7 @@ def _needs(evidence: Evidence) -> dict[str, bool]:
         needs["refusal on a full disk"] = any(
             fault.kind == "full disk"
             for call in evidence.calls
-            if call.outcome == "UNAVAILABLE"
+            if call.outcome in TRY_LATER
             for fault in evidence.faults_during(call.start, call.end)
         )
     if evidence.run.store == "sqlite":

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from faults.check.story import Story
 from faults.records import (
+    Answered,
     Call,
     Cancellation,
     Credential,
@@ -27,10 +28,12 @@ from faults.records import (
 )
 
 _Kind = TypeVar("_Kind")
-_Request = TypeVar("_Request", Work, TurnedAway, Poll, Cancellation, Credential)
+_Request = TypeVar("_Request", Work, Answered, TurnedAway, Poll, Cancellation, Credential)
 
 # Seconds for which a fault's effects may outlast it, as when a replica has yet to reconnect.
 AFTERMATH = 3
+# Seconds by which a time of Duta's, which it rounds down, may lie before one of the harness's.
+CLOCK_SLACK = 0.05
 
 
 class Evidence:
@@ -47,6 +50,7 @@ class Evidence:
         self._follow_ups = Counter(call.job for call in self.calls if call.task)
         self.stories = {final.task: Story(final) for final in every(Final)}
         self.work_of_job, self.polls_of_job = _by_job(every(Work)), _by_job(every(Poll))
+        self.answers_of_job = _by_job(every(Answered))
         self.turned_away_of_job = _by_job(every(TurnedAway))
         self.cancellations_of_job = _by_job(every(Cancellation))
         self.secrets, self.credentials_of_job = every(Secret), _by_job(every(Credential))
@@ -55,6 +59,9 @@ class Evidence:
         for story in self.stories.values():
             if not self.was_turned_away(story):
                 self.stories_of_job[story.view.job].append(story)
+        # So has a task that failed and never ran, if its message has made another since.
+        for stories in self.stories_of_job.values():
+            stories[:] = [it for it in stories if not it.failed_with("never ran")] or stories[-1:]
 
     def job_of(self, task: str) -> Job | None:
         story = self.stories.get(task)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from statistics import median
 
-from faults.check import credentials, gaps
+from faults.check import credentials, gaps, queue
 from faults.check.evidence import Evidence
 from faults.check.jobs import resumptions
 from faults.check.progress import takeovers
@@ -46,6 +46,8 @@ def of(evidence: Evidence) -> Iterator[tuple[str, str]]:
     resumed = {it.task: it.job.skill for it in resumptions(evidence)}
     yield "  across a fault", _tally(resumed.values())
     yield "Jobs canceled", str(sum(map(bool, evidence.cancellations_of_job.values())))
+    yield "Queued at a fault", _tally(fault.kind for fault in queue.faults_met(evidence).values())
+    yield "  or at a cancel", str(len(queue.canceled_in_queue(evidence)))
     yield from _of_credentials(evidence)
     taken = [(it.hook, it.sighting.number) for it in evidence.deliveries if it.accepted]
     repeats = len(taken) - len(set(taken))

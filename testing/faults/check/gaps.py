@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from faults.check.evidence import AFTERMATH, Evidence
 from faults.records import (
+    Answered,
     Call,
     Cancellation,
     Delivery,
@@ -100,7 +101,7 @@ def _without(record: Record, jobs: set[str], tasks: set[str]) -> Record | None:
     match record:
         case Job():
             return None if record.token in jobs else record
-        case Work() | TurnedAway() | Poll() | Cancellation() | Hook():
+        case Work() | Answered() | TurnedAway() | Poll() | Cancellation() | Hook():
             return None if record.job in jobs else record
         case Delivery():
             return None if record.sighting.task in tasks else record

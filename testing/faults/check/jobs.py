@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from faults.check.evidence import AFTERMATH, Evidence
+from faults.check.evidence import AFTERMATH, CLOCK_SLACK, Evidence
 from faults.check.story import Story
 from faults.records import TERMINAL, Fault, Job
 
 _ACCEPTED = "Accepted, not finished."
-# Seconds by which a time of Duta's, which it rounds down, may lie before one of the harness's.
-_CLOCK_SLACK = 0.05
 # Seconds that Duta gives itself to cancel a job at the API.
 _CANCEL_TIME = 5
 # The faults that surely take its tasks from a replica.
@@ -36,7 +34,7 @@ def check(evidence: Evidence) -> Iterator[str]:
         status, polls = story.view.status, evidence.polls_of_job[job.token]
         about = f"task {story.task}, of {job.token} ({job.skill}),"
         is_announced = any(it.text.startswith(_ACCEPTED) for it in story.statuses())
-        was_over = any(it.is_over and it.time <= status.time + _CLOCK_SLACK for it in polls)
+        was_over = any(it.is_over and it.time <= status.time + CLOCK_SLACK for it in polls)
         if status.state == "completed" and not was_over:
             yield f"{about} completed at {status.time:.3f}, before the API said it was done"
         if status.state != "canceled" and evidence.cancellations_of_job[job.token]:

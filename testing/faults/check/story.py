@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from faults.records import Artifact, Chunk, Final, Sighting, Status, View
+from faults.records import TERMINAL, Artifact, Chunk, Final, Sighting, Status, View
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,15 @@ class Story:
                 case _:
                     continue
             self.steps.append(Step(entry.number or 0, event, status, artifacts))
+
+    @property
+    def has_ended(self) -> bool:
+        return self.view.status.state in TERMINAL
+
+    @property
+    def never_ran(self) -> bool:
+        """Whether it says so."""
+        return self.has_ended and "never ran" in self.view.status.text
 
     def places(self, sighting: Sighting) -> list[int]:
         """The indexes of the steps that this can have been. With none, it is not in the log."""

@@ -12,6 +12,7 @@ from faults.history import now
 from faults.records import (
     FOLLOWED,
     INCONCLUSIVE,
+    QUEUED,
     TERMINAL,
     Hook,
     Job,
@@ -37,6 +38,9 @@ class Errand:
             [0, random.randrange(400), random.randrange(400, 1500), LONG_MILLIS],
             [1, 2, 5, 2] if is_followed else [4, 4, 2, 1],
         )[0]
+        if skill == QUEUED:
+            # Long enough for a queue to form, and short enough for it to move between two kills.
+            millis = random.randrange(50, 800)
         lines = random.randint(2 + millis // 2000, 12) if skill == "count" else 0
         self._job = Job(
             "",

@@ -10,6 +10,7 @@ from faults.clients.order import METHODS, Order, Refusal, Replies
 from faults.web import Json
 
 _MCP_VERSION = "2026-07-28"
+_LIMIT_EXCEEDED = -31429
 _PASSING = re.compile("is stopping|is failing|try again|was accepted")
 _METHODS_OF_V03 = {
     "send": "message/send",
@@ -108,5 +109,7 @@ def _refusal(status: int, error: Json) -> Refusal:
     message = error.get("message", "")
     # MCP's errors have no reason, and in mid-stream no status either.
     is_passing = status == 503 or (error.get("code") == -32603 and _PASSING.search(message))
+    if status == 429 or error.get("code") == _LIMIT_EXCEEDED:
+        reasons.append("LIMIT_EXCEEDED")
     reasons.append("UNAVAILABLE" if is_passing else f"HTTP {status}, {error.get('code')}")
     return Refusal(reasons[0], message)

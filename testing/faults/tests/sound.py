@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from faults.records import (
     SHARED,
+    Answered,
     Artifact,
     Audited,
     Call,
@@ -42,6 +43,9 @@ class Sound:
 
     Cy's jobs are `exported`, which outlives that kill, `rendered`, `broken` and `stopped`. The
     message of `exported` was first sent as `refused`, which the API turned away.
+
+    Bo's `reserved` has the one slot of replica 0, behind which `withdrawn` is canceled. His
+    `waited` is queued there at the kill, and runs on replica 1.
     """
 
     def __init__(self) -> None:
@@ -52,6 +56,7 @@ class Sound:
         self._be_cut_short()
         self._export()
         self._render()
+        self._queue()
         self._use_secrets()
         page = self.call("list", "HTTP+JSON", 70, [self.end("cut", 70)])
         page.total = 4
@@ -92,7 +97,7 @@ class Sound:
         self.records.append(call := replace(call, **fields))
         return call
 
-    def _task(
+    def task(
         self, task: str, job: Job, events: dict[int, Status | Chunk], *artifacts: Artifact
     ) -> list[Sighting]:
         first = View(job.token, "red", Status("submitted", job.time), (), (job.token,))
@@ -112,7 +117,7 @@ class Sound:
             5: Status("completed", 10.5),
         }
         job = Job("job1", 10, "ada", "count", 500, lines=2)
-        log = self._task("lines", job, events, Artifact("out", lines))
+        log = self.task("lines", job, events, Artifact("out", lines))
         self.call("stream", "gRPC", 10, list(log), job="job1")
         unnumbered = [replace(entry, number=None) for entry in log]
         self.call("subscribe", "JSON-RPC 0.3", 10, unnumbered, task="lines")
@@ -135,7 +140,7 @@ class Sound:
             8: Status("completed", 23),
         }
         job = Job("job2", 20, "ada", "book", gated=True)
-        log = self._task("booked", job, events, Artifact("out", ("receipt-2",)))
+        log = self.task("booked", job, events, Artifact("out", ("receipt-2",)))
         self.call("submit", "HTTP+JSON", 20, log[:1], job="job2", message="job2")
         self.call("subscribe", "gRPC", 20, list(log), task="booked", after=1)
         self.call("send", "gRPC", 21, [self.end("booked", 23)], job="job2", task="booked")
@@ -151,11 +156,11 @@ class Sound:
             2: Chunk("out", ("receipt-3",)),
             3: Status("completed", 31),
         }
-        self._task("read", Job("job3", 30, "ada", "quote"), events, Artifact("out", ("receipt-3",)))
+        self.task("read", Job("job3", 30, "ada", "quote"), events, Artifact("out", ("receipt-3",)))
         self.call("tool", "MCP", 30, [Sighting(31, "read", Result(False, "receipt-3"))], job="job3")
         self.records.append(Work("job3", 30, "ada", 2, "receipt-3"))
         self.call("get", "gRPC", 32, [self.end("read", 32)], task="read", is_narrow=True)
-        self._task("dropped", Job("job5", 5, "bo", "quote"), {2: Status("canceled", 6)})
+        self.task("dropped", Job("job5", 5, "bo", "quote"), {2: Status("canceled", 6)})
         self.call("cancel", "gRPC", 6, [self.end("dropped", 6)], task="dropped", caller="bo")
 
     def _be_cut_short(self) -> None:
@@ -163,13 +168,13 @@ class Sound:
             2: Status("working", 49),
             3: Status("failed", 61, UNKNOWN),
         }
-        self._task("cut", Job("job4", 49, "ada", "book", 12_000), events)
+        self.task("cut", Job("job4", 49, "ada", "book", 12_000), events)
         self.call("send", "gRPC", 49, [], job="job4", outcome="UNAVAILABLE", accepted="cut")
         self.records.append(Work("job4", 49, "ada", 0, "receipt-4", "key-4"))
 
     def _export(self) -> None:
         job = Job("job6", 47, "cy", "export", 12_000, busy=True)
-        self._task("refused", job, {2: Status("failed", 47.2, "429: receipt-0 for [hidden]")})
+        self.task("refused", job, {2: Status("failed", 47.2, "429: receipt-0 for [hidden]")})
         self.records.append(TurnedAway("job6", 47.1, "receipt-0", "key-6"))
         log = self._follow("exported", job, 48, 0, Status("completed", 60.6))
         for time, seen in [(47, self.end("refused", 47.3)), (48, replace(log[0], time=48.1))]:
@@ -193,9 +198,29 @@ class Sound:
         self.records.append(Work(job.token, start, job.caller, replica, receipt, key))
         accepted = Status("working", start + 0.1, ACCEPTED)
         if end.state != "completed":
-            return self._task(task, job, {2: accepted, 3: end})
+            return self.task(task, job, {2: accepted, 3: end})
         events: dict[int, Status | Chunk] = {2: accepted, 3: Chunk("out", (receipt,)), 4: end}
-        return self._task(task, job, events, Artifact("out", (receipt,)))
+        return self.task(task, job, events, Artifact("out", (receipt,)))
+
+    def _queue(self) -> None:
+        self._reserve("reserved", Job("job20", 40, "bo", "reserve", 700), 40, 0)
+        self._reserve("waited", Job("job21", 49.8, "bo", "reserve", 700), 61, 1)
+        first = self.log("waited")[:1]
+        self.call("submit", "gRPC", 49.8, first, job="job21", caller="bo", replica=0)
+        end = Status("canceled", 40.5, "It was canceled in its queue, and never ran.")
+        self.task("withdrawn", Job("job22", 40.1, "bo", "reserve"), {2: end})
+        self.call("cancel", "gRPC", 40.4, [], task="withdrawn", caller="bo")
+
+    def _reserve(self, task: str, job: Job, start: float, replica: int) -> None:
+        receipt, key = f"receipt-{job.token}", job.token.replace("job", "key-")
+        events: dict[int, Status | Chunk] = {
+            2: Status("working", start),
+            3: Chunk("out", (receipt,)),
+            4: Status("completed", start + 0.8),
+        }
+        self.task(task, job, events, Artifact("out", (receipt,)))
+        self.records.append(Work(job.token, start, job.caller, replica, receipt, key))
+        self.records.append(Answered(job.token, start + 0.7))
 
     def _use_secrets(self) -> None:
         self.records += [

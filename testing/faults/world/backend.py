@@ -1,8 +1,8 @@
 """The API behind Duta. It records a request on arrival: that is the effect.
 
-`quote` and `book` answer when their work is done. `export` and `render` start a job and answer at
-once: the first in HTTP's own terms, and the second in words that only its skill's rules know. The
-API pays no heed to an `Idempotency-Key`, so a request that is sent twice takes effect twice.
+`quote`, `book` and `reserve` answer when their work is done. `export` and `render` start a job and
+answer at once: the first in HTTP's own terms, and the second in words that only its skill's rules
+know. The API pays no heed to an `Idempotency-Key`, so a request sent twice takes effect twice.
 It takes any credential, and sends it back in results and errors, where Duta has to hide it.
 """
 
@@ -13,7 +13,16 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
 from faults.history import History, now
-from faults.records import Cancellation, Credential, Poll, TurnedAway, Work
+from faults.records import (
+    FOLLOWED,
+    QUEUED,
+    Answered,
+    Cancellation,
+    Credential,
+    Poll,
+    TurnedAway,
+    Work,
+)
 from faults.web import Answer, Request
 
 
@@ -39,7 +48,9 @@ class Backend:
         line = f"{request.method} /{segments[0]}"
         self._history.add(Credential(token, now(), _replica(request), line, _secret(request)))
         match request.method, segments:
-            case ("GET", ["quote" as skill]) | ("POST", ["book" | "export" | "render" as skill]):
+            case "GET", ["quote" as skill]:
+                return await self._start(request, skill, query)
+            case "POST", ["book" | "reserve" | "export" | "render" as skill]:
                 return await self._start(request, skill, query)
             case "GET", ["exports"] if query.get("id") in self._started:
                 return self._export_status(request, query["id"])
@@ -61,9 +72,11 @@ class Backend:
             return Answer(429, {"error": _with_secret(receipt, request)})
         work = Work(token, now(), _caller(request), _replica(request), receipt, key)
         self._history.add(work)
-        if skill in ("quote", "book"):
+        if skill not in FOLLOWED:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._hurry.wait(), seconds)
+            if skill == QUEUED:
+                self._history.add(Answered(token, now()))
             return Answer(200, {"receipt": _with_secret(receipt, request)})
         name = secrets.token_hex(8)
         self._started[name] = _Started(work, seconds, "fails" in query)

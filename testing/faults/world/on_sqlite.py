@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 from faults.history import History, now
-from faults.records import Call, Fault, Record, Run, Work
+from faults.records import TRY_LATER, Call, Fault, Record, Run, Work
 from faults.world import disk
 from faults.world.power import Power
 from faults.world.replica import Replica
@@ -109,4 +109,4 @@ def _is_work(record: Record) -> bool:
 
 
 def _is_refusal(record: Record) -> bool:
-    return isinstance(record, Call) and record.outcome == "UNAVAILABLE"
+    return isinstance(record, Call) and record.outcome in TRY_LATER

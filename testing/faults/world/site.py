@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from faults.records import SHARED
+from faults.records import MAX_CALLS, SHARED
 from faults.web import HOST
 
 CALLERS = ("ada", "bo", "cy")
@@ -73,17 +73,26 @@ def _configuration(site: Site, api_port: int) -> str:
         for (name, is_narrow), key in site.keys.items()
     )
     callers = "\n".join(f"callers.{name}.headers = {{ {_bearer(name)} }}" for name in CALLERS)
+    api = f"""\
+base_url = "http://{HOST}:{api_port}"
+headers = {{ Replica = "${{REPLICA}}", {_bearer(SHARED)} }}
+{callers}"""
     return f"""\
 data_dir = "{site.data.name}"
 auth.api_keys = [{keys}]
 egress.allow = ["{HOST}:{site.receiver_port}"]
 limits.drain_timeout = "5 s"
+# The disk is smaller than the default, and writes are meant to find it full.
+limits.min_free_space = 1
 
 [[agents.desk.sources]]
 openapi = {json.dumps(str(_HERE / "api.yaml"))}
-base_url = "http://{HOST}:{api_port}"
-headers = {{ Replica = "${{REPLICA}}", {_bearer(SHARED)} }}
-{callers}
+{api}
+
+[[agents.desk.sources]]
+openapi = {json.dumps(str(_HERE / "queued-api.yaml"))}
+max_calls = {MAX_CALLS}
+{api}
 
 [[agents.desk.sources]]
 exec = ["sh", {json.dumps(str(_HERE / "count.sh"))}]
@@ -95,6 +104,9 @@ scopes = ["orders"]
 
 [agents.desk.skills.book]
 scopes = ["orders"]
+approval = "has(input.gated)"
+
+[agents.desk.skills.reserve]
 approval = "has(input.gated)"
 
 [agents.desk.skills.export]
