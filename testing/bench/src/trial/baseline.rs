@@ -7,6 +7,7 @@ use super::{Case, NOISY, Skill, Trial};
 use crate::Bench;
 use crate::figures::show;
 use crate::load::{Crowd, flood};
+use crate::score::Target::AtLeast;
 
 const SHARE_OF_PEAK: f64 = 0.8;
 const PEAK_TIME: Duration = Duration::from_secs(3);
@@ -51,6 +52,9 @@ fn steady_load(trial: &mut Trial<'_>) -> anyhow::Result<()> {
     trial.note(format!("The peak is {}/s", show(peak)));
     std::thread::sleep(REST);
     let tally = trial.beside_quiet(|at| flood(at, request, SHARE_OF_PEAK * peak, STEADY_TIME))?;
+    // A server that falls behind here would set a standard that is too easy to meet.
+    let due = SHARE_OF_PEAK * peak * STEADY_TIME.as_secs_f64();
+    trial.judge("served ÷ due", tally.served.len() as f64 / due, AtLeast(0.98));
     trial.note(tally);
     Ok(())
 }

@@ -77,7 +77,13 @@ pub(crate) fn run_cases(bench: &Bench, title: &str, cases: &[Case]) -> anyhow::R
             heading(title, &["Case", "The load", quiet, p99, "Pings (slowest)", "Peak memory"]);
         }
         let baseline = Baseline::of(bench, case.quiet)?;
-        Trial::start(bench, case)?.run(Some(baseline))?;
+        match Trial::start(bench, case) {
+            Ok(mut trial) => _ = trial.run(Some(baseline))?,
+            Err(error) => {
+                println!("| {} | **not run**: {error} | | | | |", case.name);
+                bench.scores.judge(format!("{}: failures to start", case.name), 1.0, AtMost(0.0));
+            }
+        }
     }
     Ok(())
 }

@@ -20,22 +20,14 @@ pub(super) fn hung_api(trial: &mut Trial<'_>) -> anyhow::Result<()> {
         trial.beside_quiet(|server| (flood(server, &hung, 500.0, TIME), healthy.run(server)))?;
     trial.note(format!("{tries}; then on a healthy agent {healthy}"));
     trial.expect_none("the noisy caller's failures on a healthy agent", healthy.unserved());
+    judge_calls_at_once(trial);
     Ok(())
 }
 
 /// 1,800 calls at once, each of which takes the API a second.
 pub(super) fn slow_api(trial: &mut Trial<'_>) -> anyhow::Result<()> {
     crowd(trial, reports::fetch(1, Duration::from_secs(1)), 1800, 1)?;
-    let api = &trial.reports.api;
-    let (calls, connections) = (api.calls.most_at_once(), api.connections.most_at_once());
-    trial.note(format!("the API had {calls} calls and {connections} connections at once"));
-    trial.judge("calls at once at the API", calls as f64, AtMost(MAX_CALLS));
-    // A pool may dial while a connection is on its way back to it.
-    trial.judge(
-        "connections to the API ÷ `max_calls`",
-        connections as f64 / MAX_CALLS,
-        AtMost(1.1),
-    );
+    judge_calls_at_once(trial);
     Ok(())
 }
 
@@ -48,4 +40,17 @@ pub(super) fn busy_api(trial: &mut Trial<'_>) -> anyhow::Result<()> {
     trial.expect_none("calls that ignored `Retry-After`", early);
     trial.expect_some("calls that were served after it", tally.served.len());
     Ok(())
+}
+
+fn judge_calls_at_once(trial: &mut Trial<'_>) {
+    let api = &trial.reports.api;
+    let (calls, connections) = (api.calls.most_at_once(), api.connections.most_at_once());
+    trial.note(format!("the API had {calls} calls and {connections} connections at once"));
+    trial.judge("calls at once at the API", calls as f64, AtMost(MAX_CALLS));
+    // A pool may dial while a connection is on its way back to it.
+    trial.judge(
+        "connections to the API ÷ `max_calls`",
+        connections as f64 / MAX_CALLS,
+        AtMost(1.1),
+    );
 }

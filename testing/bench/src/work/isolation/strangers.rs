@@ -8,7 +8,11 @@ use crate::load::{Request, flood, hold_open};
 use crate::score::Target::AtMost;
 use crate::trial::Trial;
 
-pub(super) const PUBLIC: &str = "auth.public = true\nlimits.max_anonymous_stored = '8 MiB'\n";
+pub(super) const PUBLIC: &str = "\
+auth.public = true
+limits.max_anonymous_stored = '8 MiB'
+agents.private = { public = false, sources = [{ echo = true }] }
+";
 const MAX_STORED_MIB: f64 = 8.0;
 
 /// 3,000 connections that send nothing.
@@ -22,7 +26,7 @@ pub(super) fn idle_connections(trial: &mut Trial<'_>) -> anyhow::Result<()> {
 /// needs sign-in.
 pub(super) fn anonymous_calls(trial: &mut Trial<'_>) -> anyhow::Result<()> {
     let part = format!(r#"{{"text":"@{}"}}"#, "x".repeat(250 << 10));
-    let request = Request::tries("/cat", [part]).expecting("TASK_STATE_AUTH_REQUIRED", 1);
+    let request = Request::tries("/private", [part]).expecting("TASK_STATE_AUTH_REQUIRED", 1);
     let tally = trial.beside_quiet(|server| flood(server, &request, 20.0, TIME))?;
     // A clean stop empties the write-ahead log.
     trial.server.drain(|| Ok(()))?;
