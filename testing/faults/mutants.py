@@ -50,6 +50,14 @@ _MUTANTS = [
         rules=frozenset({"kept"}),
     ),
     Mutant(
+        name="unrecorded-start",
+        file="crates/engine/src/lifecycle/drive.rs",
+        sound="self.machine.set_queued(false, Timestamp::now());",
+        broken="",
+        run=("--store", "sqlite", "--faults", "12"),
+        rules=frozenset({"queue", "effects"}),
+    ),
+    Mutant(
         name="forgotten-job",
         file="crates/engine/src/agent/source.rs",
         sound="self.outbox.push(Emission::Job(job)).await;",

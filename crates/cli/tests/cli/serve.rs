@@ -25,6 +25,7 @@ mod lost_store;
 pub(crate) mod mcp_source;
 mod network;
 mod new_skills;
+mod overload;
 mod payments;
 mod publishing;
 mod reload;

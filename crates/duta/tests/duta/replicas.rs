@@ -189,3 +189,22 @@ async fn a_replica_that_is_cut_off_stops_its_turns_before_another_takes_them() {
     until(async || a.service.engine().gauges().live_tasks == 0).await;
     assert_eq!(b.http.get("/tasks?includeArtifacts=true").await.json, settled);
 }
+
+#[tokio::test]
+async fn a_long_task_that_each_replica_keeps_in_memory_takes_up_what_the_other_has_added() {
+    let hosts = replicas(|| Puppet::new().server()).await;
+    let asked = hosts[0].http.say("0 ask").await;
+    let id = asked["task"]["id"].as_str().unwrap();
+    for turn in 1..40 {
+        let (http, message) = (&hosts[turn / 3 % 2].http, continuing(id, &format!("{turn} ask")));
+        let request = json!({ "message": message, "configuration": { "historyLength": turn % 5 } });
+        let reply = http.call("POST /message:send", request).await.json;
+        let stored = http.get(&format!("/tasks/{id}?historyLength={}", turn % 5)).await.json;
+        assert_eq!(reply["task"], stored);
+    }
+    let done = hosts[0].http.send(continuing(id, "recall")).await;
+    assert_eq!(text(&done), "\"39 ask\" after 80 messages");
+    assert_eq!(done["task"], hosts[1].http.get(&format!("/tasks/{id}")).await.json);
+    let late = hosts[1].http.send(continuing(id, "late")).await;
+    assert!(late["error"]["message"].as_str().unwrap().contains("COMPLETED"), "{late}");
+}

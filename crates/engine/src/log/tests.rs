@@ -222,6 +222,26 @@ fn a_read_only_turn_runs_again_three_times_unless_it_has_shown_output() {
 }
 
 #[test]
+fn a_queued_turn_outlasts_any_number_of_crashes_and_none_once_it_has_started() {
+    let (mut simulation, now) = (Simulation::new(false), Timestamp::default());
+    simulation.machine.set_queued(true, now);
+    for _ in 0..300 {
+        simulation.commit();
+        simulation.machine =
+            TaskStateMachine::restore(simulation.stored.clone(), MAX_SIZE).unwrap();
+        assert!(simulation.machine.rerunnable().is_some());
+        simulation.machine.rerun(true, now);
+    }
+    assert_eq!(
+        (simulation.stored.head.state, simulation.stored.head.last),
+        (TaskState::Submitted, 3)
+    );
+    simulation.machine.set_queued(false, now);
+    simulation.commit();
+    assert!(!simulation.crash(now));
+}
+
+#[test]
 fn a_write_that_was_built_before_a_commit_of_notes_alone_no_longer_fits_the_head() {
     let (mut simulation, now) = (Simulation::new(false), Timestamp::default());
     let mut rival = TaskStateMachine::restore(simulation.stored.clone(), MAX_SIZE).unwrap();

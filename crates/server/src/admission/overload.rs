@@ -173,3 +173,43 @@ impl Admission {
         Self { memory, connection: None, refusal: None }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_is_served_whole_and_another_caller_does_not_wait_for_it() {
+        let shared = Arc::new((LoadShedder::new(100), Mutex::new(Vec::new())));
+        let call = |name: &'static str| {
+            let shared = Arc::clone(&shared);
+            tokio::spawn(async move {
+                let started = shared.0.start(&Owner::from_stored(name), Lane::Work).await;
+                started.map(|()| shared.1.lock().push(name))
+            })
+        };
+        let calls = join_all(["key:greedy"; 2000].into_iter().chain(["key:quiet"]).map(call));
+        assert!(calls.await.iter().all(|started| matches!(started, Ok(Ok(())))));
+        assert!(shared.1.lock()[..3 * STARTS_PER_ROUND].contains(&"key:quiet"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_queue_refuses_only_its_own_lane_and_no_more_calls_than_have_been_served() {
+        let (shedder, owner) = (LoadShedder::new(100), Owner::from_stored("key:greedy"));
+        let [work, reserve] = [Lane::Work, Lane::Reserve].map(|lane| (owner.clone(), lane));
+        for _ in 0..BATCH {
+            assert_eq!(shedder.start(&owner, Lane::Work).await, Ok(()));
+        }
+        let _queue = Vec::from_iter((0..2000).map(|_| shedder.starts.join(&work, 1)));
+        let refusals = || (0..100).filter(|_| shedder.check_queue(&work).is_err()).count();
+        assert_eq!(refusals(), 0);
+        tokio::time::advance(LONG_QUEUE.1 * 2).await;
+        assert_eq!(refusals(), BATCH);
+        tokio::time::advance(MAX_WAIT).await;
+        assert_eq!((refusals(), shedder.check_queue(&reserve)), (100, Ok(())));
+    }
+}

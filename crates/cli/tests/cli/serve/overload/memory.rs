@@ -1,0 +1,151 @@
+//! Large bodies, replies and reads stay within `max_in_flight`.
+
+use futures_util::future::join_all;
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpSocket, TcpStream};
+
+use super::api::Api;
+use super::{Shared, assert_refused, begin};
+use crate::call::shell::Shell;
+use crate::serve::http::{Http, in_time, state, until};
+
+const MIB: usize = 1 << 20;
+const USED: &str = "duta_budget_used{budget=\"memory_bytes\"}";
+const WAITING: &str = "duta_budget_waiting{budget=\"memory_bytes\"}";
+
+/// Sends the head of a request as the greedy caller, on a connection that takes in next to nothing.
+async fn open(server: &Shared, line: &str, length: usize) -> TcpStream {
+    let (socket, address) =
+        (TcpSocket::new_v4().unwrap(), server.served.url["http://".len()..].trim_end_matches('/'));
+    socket.set_recv_buffer_size(4096).unwrap();
+    let mut stream = socket.connect(address.parse().unwrap()).await.unwrap();
+    let headers = format!(
+        "host: {address}\r\nx-api-key: greedy\r\na2a-version: 1.0\r\ncontent-length: {length}"
+    );
+    stream.write_all(format!("{line} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes()).await.unwrap();
+    stream
+}
+
+async fn status_of(stream: &mut TcpStream) -> u16 {
+    let mut line = [0; "HTTP/1.1 200".len()];
+    in_time(stream.read_exact(&mut line)).await.unwrap();
+    str::from_utf8(&line[9..]).unwrap().parse().unwrap()
+}
+
+async fn large_task(http: &Http) -> String {
+    let task = http.begin("large n=12").await;
+    until(async || http.get("/tasks?status=TASK_STATE_COMPLETED").await.text.contains(&task)).await;
+    task
+}
+
+#[tokio::test]
+async fn replies_that_do_not_fit_together_wait_for_room_and_all_arrive_whole() {
+    let (shell, api) = (Shell::new(), Api::start());
+    let server =
+        Shared::start(&shell, &format!("limits.max_in_flight = '8 MiB'\n{}", api.source(&shell)))
+            .await;
+    let calls = ["large n=2", "chunked n=2"].into_iter().cycle().take(12);
+    let tasks = join_all(calls.map(|call| server.greedy.begin(call))).await;
+    until(async || {
+        assert!(server.metric(USED).await.unwrap() <= 5 * MIB);
+        assert_eq!(state(&server.quiet.say("ok").await), "COMPLETED");
+        server.metric("duta_turns_running").await == Some(0)
+    })
+    .await;
+    for task in tasks {
+        let task = server.greedy.once(&task, "COMPLETED").await;
+        assert_eq!(task["artifacts"][0]["parts"][1]["data"][0].as_str().unwrap().len(), 2 * MIB);
+    }
+    server.until_metric(USED, 0).await;
+}
+
+#[tokio::test]
+async fn a_body_that_there_is_no_room_for_is_refused_before_it_is_sent() {
+    let shell = Shell::new();
+    let server =
+        Shared::start(&shell, "limits.max_in_flight = '16 MiB'\n[[agents.a.sources]]\necho = true")
+            .await;
+    let mut uploads = Vec::new();
+    for _ in 0..2 {
+        uploads.push(open(&server, "POST /message:send", 4 * MIB).await);
+    }
+    until(async || server.metric(USED).await > Some(7 * MIB)).await;
+    let refused = (0..20).map(|_| async {
+        status_of(&mut open(&server, "POST /message:send", 4 * MIB).await).await
+    });
+    assert_eq!(join_all(refused).await, [429; 20]);
+    assert_eq!(state(&server.quiet.say(&"x".repeat(MIB)).await), "COMPLETED");
+    assert_eq!(state(&server.greedy.say("small").await), "COMPLETED");
+    drop(uploads);
+    server.until_metric(USED, 0).await;
+}
+
+#[tokio::test]
+async fn json_of_many_values_counts_for_its_tree() {
+    let (shell, api) = (Shell::new(), Api::start());
+    let command = "[[agents.a.sources]]\nexec = ['sleep', '60']";
+    let server = Shared::start(&shell, &format!("{}{command}", api.source(&shell))).await;
+    server.greedy.begin(&json!({ "skill": "run", "input": vec![0; 100_000] }).to_string()).await;
+    assert!(server.metric(USED).await.unwrap() > 6 * MIB);
+}
+
+#[tokio::test]
+async fn readers_of_one_large_result_share_one_copy_which_a_stalled_one_does_not_keep() {
+    let (shell, api) = (Shell::new(), Api::start());
+    let limits = "limits = { max_in_flight = '64 MiB', body_timeout = 5 }";
+    let server = Shared::start(&shell, &format!("{limits}\n{}", api.source(&shell))).await;
+    let task = large_task(&server.greedy).await;
+    let mut readers =
+        join_all((0..40).map(|_| async { open(&server, &format!("GET /tasks/{task}"), 0).await }))
+            .await;
+    assert_eq!(join_all(readers.iter_mut().map(status_of)).await, [200; 40]);
+    assert!(server.metric(USED).await.unwrap() < 13 * MIB);
+    assert_eq!(server.quiet.get(&format!("/tasks/{task}")).await.status, 404);
+    server.until_metric(USED, 0).await;
+
+    let by_rpc = server.greedy.rpc("GetTask", json!({ "id": task })).await.json;
+    assert_eq!(by_rpc["id"], 7);
+    assert!(by_rpc["result"] == server.greedy.get(&format!("/tasks/{task}")).await.json);
+}
+
+#[tokio::test]
+async fn unread_results_use_up_only_their_own_callers_share() {
+    let (shell, api) = (Shell::new(), Api::start());
+    let server =
+        Shared::start(&shell, &format!("limits.max_in_flight = '64 MiB'\n{}", api.source(&shell)))
+            .await;
+    let (task, mut readers) = (large_task(&server.greedy).await, Vec::new());
+    // Each asks for another form of the task, so they can share nothing.
+    let path = |length: usize| format!("/tasks/{task}?historyLength={length}");
+    for length in 0..2 {
+        readers.push(open(&server, &format!("GET {}", path(length)), 0).await);
+        assert_eq!(status_of(&mut readers[length]).await, 200);
+    }
+    assert_refused(&server.greedy.get(&path(2)).await, 429, "limits.max_in_flight is 64 MiB");
+    assert_eq!(state(&server.quiet.say("large n=4").await), "COMPLETED");
+    assert_eq!(server.greedy.get("/tasks").await.json["totalSize"], 1);
+    drop(readers);
+    server.until_metric(WAITING, 0).await;
+    assert_eq!(server.greedy.get(&path(2)).await.status, 200);
+}
+
+#[tokio::test]
+async fn a_restart_takes_up_large_tasks_only_as_there_is_room_and_loses_none() {
+    let shell = Shell::new();
+    let command = "[[agents.a.sources]]\nread_only = true\nmax_calls = 1\n\
+                   exec = ['sh', '-c', 'while [ -e wait ]; do sleep 0.02; done; wc -c']";
+    let wait = shell.write("work/wait", "");
+    let server = Shared::start(&shell, command).await;
+    let mut tasks = Vec::new();
+    for _ in 0..8 {
+        tasks.push(begin(&server.greedy, &"x".repeat(MIB)).await.json["task"]["id"].take());
+    }
+    server.served.kill().await;
+
+    let server = Shared::start(&shell, &format!("limits.max_in_flight = '5 MiB'\n{command}")).await;
+    assert_eq!(server.metric("duta_turns_running").await, Some(2));
+    std::fs::remove_file(wait).unwrap();
+    until(async || server.metric("duta_tasks{state=\"completed\"}").await == Some(tasks.len()))
+        .await;
+}
