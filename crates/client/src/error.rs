@@ -265,10 +265,11 @@ impl From<OAuthError> for ClientError {
 impl From<Error> for ClientError {
     fn from(error: Error) -> Self {
         let kind = ClientErrorKind::Protocol(error.kind());
-        Self {
+        let own = Self {
             retry_after: error.retry_after(),
             accepted_task: error.accepted_task().map(Into::into),
             ..Self::new(kind, error.message())
-        }
+        };
+        if error.never_ran() { own.unsent() } else { own }
     }
 }

@@ -175,6 +175,14 @@ async fn a_task_that_a_503_names_as_accepted_is_followed_and_not_sent_again() {
 }
 
 #[tokio::test]
+async fn a_send_is_made_again_after_a_503_that_says_that_it_never_ran() {
+    let error = duta_types::Error::new(ErrorKind::Unavailable, "down").before_any_work();
+    let mock = Mock::agent(&[REST], [status(503, error.to_http_json()), done()]).await;
+    assert_eq!(mock.client().await.send("book").await.unwrap().text(), "done");
+    assert_eq!(mock.lines(), ["POST /message:send"; 2]);
+}
+
+#[tokio::test]
 async fn a_send_goes_to_the_next_interface_after_a_501() {
     let first = Mock::start().await;
     first.reply(status(501, json!("no")));

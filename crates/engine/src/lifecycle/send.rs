@@ -1,8 +1,8 @@
 //! `SendMessage` and `SendStreamingMessage`: from a message to a turn that is ready to be driven.
 
 use duta_types::{
-    Error, ErrorKind, Message, Operation, Part, SendMessageRequest, SendMessageResponse, Task,
-    TaskExt, Timestamp,
+    Error, ErrorExt, ErrorKind, Message, Operation, Part, SendMessageRequest, SendMessageResponse,
+    Task, TaskExt, Timestamp,
 };
 
 use super::decide::{AcceptedTurn, MessageDecision, TurnAction, decide};
@@ -154,7 +154,7 @@ impl Engine {
         let charge = self.charge(turn.cost, Timestamp::now())?;
         let is_handed_over = machine.is_some_and(|it| self.runs_elsewhere(it, &turn.action));
         turn.route.take_if(|_| is_handed_over);
-        let reservations = match (self.admit(&mut turn), key) {
+        let reservations = match (self.admit(&mut turn).map_err(Error::before_any_work), key) {
             (Ok(admitted), _) => {
                 TurnReservations { idempotency_key: key, charge, webhook, ..admitted }
             }

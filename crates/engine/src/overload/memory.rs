@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Json, MAX_VALUES, Message};
+use duta_types::{Error, ErrorExt, ErrorKind, Json, MAX_VALUES, Message};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
@@ -99,7 +99,7 @@ impl MemoryBudget {
             ),
         };
         let message = format!("{why} (limits.max_in_flight is {})", HumanSize(self.0.capacity));
-        Error::new(kind, message).with_retry_after(Duration::from_secs(2))
+        Error::new(kind, message).with_retry_after(Duration::from_secs(2)).before_any_work()
     }
 }
 

@@ -6,7 +6,9 @@ use super::kind::details_of;
 use super::{Error, ErrorExt, ErrorKind, ErrorKindExt};
 
 /// The key, in an `ErrorInfo`'s metadata, of the task that a failed call started.
-pub(crate) const ACCEPTED_TASK_KEY: &str = "acceptedTaskId";
+const ACCEPTED_TASK_KEY: &str = "acceptedTaskId";
+/// The key there that is `"true"` if a failed call was turned away before anything was done.
+const NEVER_RAN_KEY: &str = "neverRan";
 
 /// The type URL of a message of `google.rpc`.
 pub(crate) fn detail_type(name: &str) -> String {
@@ -58,14 +60,21 @@ impl Error {
     /// Adds what a peer's `ErrorInfo` says beyond its reason.
     pub(crate) fn with_info(self, info: &Value) -> Self {
         let id = info["metadata"][ACCEPTED_TASK_KEY].as_str().filter(|id| !id.is_empty());
-        id.into_iter().fold(self, Self::with_accepted_task)
+        let error = id.into_iter().fold(self, Self::with_accepted_task);
+        if info["metadata"][NEVER_RAN_KEY] == "true" { error.before_any_work() } else { error }
+    }
+
+    /// The one entry of its `ErrorInfo`'s metadata, if it has any.
+    pub(crate) fn info_entry(&self) -> Option<(&str, &str)> {
+        let accepted = self.accepted_task().map(|id| (ACCEPTED_TASK_KEY, id));
+        accepted.or(self.never_ran().then_some((NEVER_RAN_KEY, "true")))
     }
 
     fn details(&self) -> Vec<Value> {
         let kind = self.kind();
         let mut info = json!({ "reason": kind.reason(), "domain": kind.domain() });
-        if let Some(id) = self.accepted_task() {
-            info["metadata"] = json!({ ACCEPTED_TASK_KEY: id });
+        if let Some((key, value)) = self.info_entry() {
+            info["metadata"] = json!({ key: value });
         }
         info["@type"] = detail_type("ErrorInfo").into();
         let field = self.wrong_field().map(|field| {

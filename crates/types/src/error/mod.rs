@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use json::ErrorJson;
-pub(crate) use json::{ACCEPTED_TASK_KEY, detail_type};
+pub(crate) use json::detail_type;
 pub use kind::{ErrorKind, ErrorKindExt};
 
 /// An error, as the protocol carries it.
@@ -22,6 +22,7 @@ struct ErrorFields {
     message: String,
     field: Option<Box<str>>,
     accepted_task: Option<Box<str>>,
+    never_ran: bool,
     retry_after: Option<Duration>,
     scopes: Option<Box<str>>,
     skill: Option<Arc<str>>,
@@ -43,6 +44,7 @@ impl Error {
             message,
             field: None,
             accepted_task: None,
+            never_ran: false,
             retry_after: None,
             scopes: None,
             skill: None,
@@ -120,6 +122,12 @@ pub trait ErrorExt {
 
     /// The task that the message started in spite of this error.
     fn accepted_task(&self) -> Option<&str>;
+
+    /// Says that the call was turned away before anything was done, which a 503 alone does not prove.
+    fn before_any_work(self) -> Self;
+
+    /// Whether the call is known to have been turned away before anything was done.
+    fn never_ran(&self) -> bool;
 }
 
 impl ErrorExt for Error {
@@ -148,5 +156,14 @@ impl ErrorExt for Error {
 
     fn accepted_task(&self) -> Option<&str> {
         self.0.accepted_task.as_deref()
+    }
+
+    fn before_any_work(mut self) -> Self {
+        self.0.never_ran = self.0.kind == ErrorKind::Unavailable;
+        self
+    }
+
+    fn never_ran(&self) -> bool {
+        self.0.never_ran
     }
 }

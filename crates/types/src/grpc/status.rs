@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use tonic_types::pb::bad_request::FieldViolation;
 use tonic_types::pb::{BadRequest, ErrorInfo, RetryInfo, Status};
 
-use crate::error::{ACCEPTED_TASK_KEY, detail_type};
-use crate::{Error, ErrorExt, ErrorKind, Operation, Version};
+use crate::error::detail_type;
+use crate::{Error, ErrorKind, Operation, Version};
 
 /// The code of a call that names something which does not exist.
 pub const NOT_FOUND: i32 = 5;
@@ -57,11 +57,11 @@ pub fn error_trailers(error: &Error, version: Version) -> Vec<(&'static str, Str
 }
 
 fn details(error: &Error, message: &str) -> Vec<Any> {
-    let accepted = error.accepted_task().map(|id| (ACCEPTED_TASK_KEY.to_owned(), id.to_owned()));
+    let entry = error.info_entry().map(|(key, value)| (key.to_owned(), value.to_owned()));
     let info = ErrorInfo {
         reason: error.kind().reason().to_owned(),
         domain: error.kind().domain().to_owned(),
-        metadata: accepted.into_iter().collect(),
+        metadata: entry.into_iter().collect(),
     };
     let mut details = vec![pack("ErrorInfo", &info)];
     if let Some(field) = error.wrong_field() {

@@ -94,8 +94,8 @@ async fn a_limit_that_cannot_apply_is_refused_at_start() {
     for (table, cause) in [
         ("echo = true\nmax_calls = 2", "`max_calls` does not apply to an `echo` source"),
         ("echo = true\n[agents.a.skills.echo]\ntimeout = 1", "`timeout` applies only to"),
-        ("exec = ['cat']\nmax_calls = 0", "duta.toml:3"),
-        ("exec = ['cat']\ntimeout = 0", "duta.toml:3"),
+        ("exec = ['cat']\nmax_calls = 0", "duta.toml, line 3"),
+        ("exec = ['cat']\ntimeout = 0", "duta.toml, line 3"),
     ] {
         let shell = Shell::new().with("PATH", &std::env::var("PATH").unwrap());
         shell.write("work/duta.toml", format!("[[agents.a.sources]]\n{table}"));
