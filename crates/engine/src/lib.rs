@@ -40,8 +40,8 @@ pub use caller::{ANONYMOUS, Caller, Owner, caller_name};
 pub use documents::DocumentStore;
 pub use id::{CONTEXT_ALIAS_PREFIX, TaskId, new_context_id, state_key};
 pub use lifecycle::{
-    Approval, ERASED, Engine, ErasedTask, Gauges, REPEAT, StreamEnd, StreamReply, Subscription,
-    SubscriptionEvent,
+    Approval, ERASED, Engine, ErasedTask, Gauges, REPEAT, StorageMetrics, StreamEnd, StreamReply,
+    Subscription, SubscriptionEvent,
 };
 pub use limits::{HumanDuration, HumanSize, TaskLimits};
 pub use scopes::Scopes;

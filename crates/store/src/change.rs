@@ -47,6 +47,16 @@ impl Change {
             Self::TakeKey(_) | Self::AdvanceWebhook { .. } => &[],
         }
     }
+
+    /// About how many bytes the change writes.
+    pub(crate) fn size(&self) -> usize {
+        let content = match self {
+            Self::Write(write) => write.head.size() + write.log_size(),
+            Self::PutDocuments { documents, .. } => documents.iter().map(|it| it.json.len()).sum(),
+            _ => 0,
+        };
+        content + self.audit().len()
+    }
 }
 
 /// A change that was applied yields the webhooks that it has written.

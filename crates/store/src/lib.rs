@@ -5,6 +5,7 @@
 //! which are in `rules`.
 
 mod audit_chain;
+mod batching;
 mod change;
 mod commands;
 mod error;
@@ -15,6 +16,7 @@ mod rows;
 mod rules;
 mod sqlite;
 mod tallies;
+mod usage;
 
 pub use commands::{
     StoreLocation, amend, backup, document, documents, erase, erase_name, export_audit, restore,

@@ -5,8 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use duta_engine::TaskId;
 use duta_engine::store::{
-    AuditPosition, FORMAT_1_MARKER, IdempotencyKey, Segment, StoredDocument, TaskHead, TaskWrite,
-    Webhook,
+    AuditPosition, FORMAT_1_MARKER, IdempotencyKey, Segment, SegmentPart, StoredDocument, TaskHead,
+    TaskWrite, Webhook, split_artifacts,
 };
 use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
@@ -35,6 +35,21 @@ pub(crate) struct SegmentRow {
     pub(crate) task: u64,
     pub(crate) last: u64,
     pub(crate) segment: Segment,
+    /// Whether it has only artifacts' events, which a list may leave out.
+    pub(crate) is_artifacts: bool,
+}
+
+impl SegmentRow {
+    /// The rows for a segment of the task with the key `task`, which ends at the event `last`.
+    pub(crate) fn split(task: u64, last: u64, segment: Segment) -> Vec<Self> {
+        let row = |SegmentPart { segment, last, is_artifacts }| Self {
+            task,
+            last,
+            segment,
+            is_artifacts,
+        };
+        split_artifacts(segment, last).into_iter().map(row).collect()
+    }
 }
 
 pub(crate) struct SpendingRow {
@@ -49,10 +64,12 @@ pub(crate) fn packed(write: &TaskWrite) -> Option<&Bytes> {
     bytes.filter(|bytes| write.fence.is_none() && bytes.len() <= MAX_PACKED)
 }
 
-/// The events of `write`, if they get a row of their own.
-pub(crate) fn unpacked(write: &TaskWrite) -> Option<SegmentRow> {
-    let segment = write.segment.clone().filter(|_| packed(write).is_none())?;
-    Some(SegmentRow { task: write.head.id.key, last: write.head.last, segment })
+/// The rows for the events of `write`, unless those are packed.
+pub(crate) fn unpacked(write: &TaskWrite) -> Vec<SegmentRow> {
+    let segment = write.segment.as_ref().filter(|_| packed(write).is_none());
+    segment.map_or_else(Vec::new, |it| {
+        SegmentRow::split(write.head.id.key, write.head.last, it.clone())
+    })
 }
 
 /// Gathers the rows of a whole store into chunks of a bounded size, for a copy.
@@ -64,7 +81,7 @@ pub(crate) struct RowChunker {
 
 pub(crate) enum StoreRow {
     Task(TaskHead, Option<Bytes>),
-    Segment(SegmentRow),
+    Segments(Vec<SegmentRow>),
     IdempotencyKey(IdempotencyKey, TaskId),
     Webhook(Webhook),
     Spending(SpendingRow),
@@ -85,9 +102,9 @@ impl RowChunker {
                 self.bytes += head.notes.len() + packed.as_ref().map_or(0, |bytes| bytes.len());
                 self.rows.tasks.push((head, packed));
             }
-            StoreRow::Segment(row) => {
-                self.bytes += row.segment.bytes.len();
-                self.rows.segments.push(row);
+            StoreRow::Segments(rows) => {
+                self.bytes += rows.iter().map(|row| row.segment.bytes.len()).sum::<usize>();
+                self.rows.segments.extend(rows);
             }
             StoreRow::IdempotencyKey(key, holder) => self.rows.idempotency_keys.push((key, holder)),
             StoreRow::Webhook(webhook) => self.rows.webhooks.push(webhook),

@@ -4,6 +4,7 @@
 mod access;
 mod calling;
 mod cards;
+mod disk;
 mod every_wire;
 mod extensions;
 mod follow_ups;

@@ -251,9 +251,11 @@ impl TaskWriter {
         let (last, segment) = (write.head.last, write.segment.clone());
         let (owner, scopes) = (write.head.owner.clone(), write.head.scopes.clone());
         let (start, end) = (Instant::now(), (!write.head.running).then_some(write.head.state));
+        let growth = super::disk::growth(&write);
         for webhook in engine.0.store.commit(write).await? {
             engine.start_sender(&webhook, &owner);
         }
+        engine.count_stored(&owner, growth);
         engine.0.metrics.committed(start.elapsed(), end);
         let readers = self.0.feed.lock().subscribers;
         let latest =

@@ -10,6 +10,7 @@ mod disk;
 mod drive;
 mod driver_state;
 mod erasure;
+mod eviction;
 mod format_1_scopes;
 mod idempotency;
 mod live_task;
@@ -37,6 +38,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use approve::Approval;
+pub use disk::StorageMetrics;
 pub use erasure::{ERASED, ErasedTask};
 pub use idempotency::REPEAT;
 pub use send::StreamReply;
@@ -69,6 +71,7 @@ pub(crate) struct EngineInner {
     format_1_scopes: format_1_scopes::Format1Scopes,
     live_tasks: LiveTasks,
     disk: disk::DiskUsage,
+    upkeep: upkeep::UpkeepFailures,
     damaged: recover::DamagedTasks,
     pub(crate) refusals: Mutex<RefusalLimiter>,
     metrics: EngineMetrics,
@@ -122,6 +125,7 @@ impl Engine {
             format_1_scopes: Default::default(),
             live_tasks: LiveTasks::default(),
             disk: Default::default(),
+            upkeep: Default::default(),
             damaged: Default::default(),
             refusals: Mutex::default(),
             metrics: EngineMetrics::default(),
@@ -141,6 +145,7 @@ impl Engine {
         engine.record_audit_disabled().await?;
         engine.start_finding_scopes().await;
         engine.recover().await?;
+        engine.start_measuring_disk().await;
         engine.start_upkeep();
         engine.start_polling_erasures();
         engine.start_flushing_refusal_counts();

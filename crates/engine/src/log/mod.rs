@@ -5,6 +5,7 @@ mod digest;
 mod event;
 mod notes;
 mod readable;
+mod split;
 mod state_machine;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ pub(crate) use digest::{MessageIdentity, stated_skill};
 pub(crate) use event::{LogEvent, LogEvents};
 pub(crate) use notes::{PendingApproval, TaskNotes, TurnNotes};
 pub use readable::is_readable;
+pub use split::{SegmentPart, split_artifacts};
 pub(crate) use state_machine::{
     AgentLeftovers, JOB_LOST, NewTask, TaskStateMachine, TaskTooLarge, TurnEnd, fold, fold_all,
 };

@@ -13,6 +13,7 @@ mod idempotency;
 mod task;
 mod task_log;
 mod upkeep;
+mod usage;
 mod webhooks;
 
 use async_trait::async_trait;
@@ -28,15 +29,17 @@ pub use idempotency::{FORMAT_1_MARKER, IdempotencyKey, IdempotencyTable};
 pub use task::{Fence, Segment, StoredTask, TaskHead};
 pub use task_log::{Bounded, QuotaCharge, TaskLog, TaskPage, TaskQuery, TaskWrite};
 pub use upkeep::{Cutoff, ScopeChange, TaskUpkeep};
+pub use usage::{DiskSpace, Eviction, StoreUsage, UsageTable};
 pub use webhooks::{DeliveryProgress, Webhook, WebhookRegistration, WebhookState, WebhookTable};
 
-pub use crate::log::is_readable;
+pub use crate::log::{SegmentPart, is_readable, split_artifacts};
 
 /// A database that does all the jobs that the engine needs.
 #[async_trait]
 pub trait Store:
     TaskLog
     + TaskUpkeep
+    + UsageTable
     + IdempotencyTable
     + WebhookTable
     + DocumentTable

@@ -50,6 +50,14 @@ pub struct TaskHead {
 }
 
 impl TaskHead {
+    /// About what a task's row, its index entries and its idempotency key take beside their contents.
+    pub const OVERHEAD: usize = 384;
+
+    /// The bytes that the task counts for as stored, apart from its log.
+    pub fn size(&self) -> usize {
+        Self::OVERHEAD + self.context.len() + self.notes.len()
+    }
+
     /// What a write that is built on this head expects to find.
     pub fn fence(&self) -> Fence {
         Fence { epoch: self.epoch, last: self.last }
@@ -65,7 +73,7 @@ pub struct Fence {
     pub last: u64,
 }
 
-/// The events of one commit.
+/// Consecutive events of one commit. A store may keep a commit as [several](super::split_artifacts).
 #[derive(Clone, Debug, PartialEq)]
 pub struct Segment {
     /// The number of the first event.

@@ -86,12 +86,6 @@ pub enum Bounded<T> {
 }
 
 impl<T> Bounded<T> {
-    /// `value`, if `segments` take at most `room` bytes.
-    pub fn measured(value: T, size: impl FnOnce(&T) -> usize, room: usize) -> Self {
-        let size = size(&value);
-        if size > room { Self::Needs(size) } else { Self::Fits(value) }
-    }
-
     fn unbounded(self) -> T {
         match self {
             Self::Fits(value) => value,
@@ -123,6 +117,13 @@ pub struct TaskWrite {
     pub webhook: Option<Box<WebhookRegistration>>,
     /// The audit records of this change.
     pub audit: Vec<u8>,
+}
+
+impl TaskWrite {
+    /// The bytes of the new events.
+    pub fn log_size(&self) -> usize {
+        self.segment.as_ref().map_or(0, |segment| segment.bytes.len())
+    }
 }
 
 /// An amount that counts against a day's quota.
@@ -159,7 +160,8 @@ pub struct TaskQuery {
     /// The page ends once its tasks' logs reach this many bytes.
     pub budget: usize,
     /// If this is false, the store may leave the artifacts' events out of the logs. The other
-    /// events keep their numbers, so the segments may have gaps between them.
+    /// events keep their numbers, so the segments may have gaps between them. What is left out
+    /// counts against neither the budget nor the room.
     pub with_artifacts: bool,
 }
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use duta_engine::store::{
     AdminQueries, AuditPosition, AuditTable, Bounded, Cluster, CommitError, Cutoff,
-    DeliveryProgress, DocumentQuery, DocumentTable, Fence, IdempotencyKey, IdempotencyTable,
-    ReplicaLease, ReplicaSignal, ScopeChange, SearchPage, Segment, StoreCounts, StoreError,
-    StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage, TaskQuery, TaskSearch, TaskUpkeep,
-    TaskWrite, Webhook, WebhookRegistration, WebhookTable,
+    DeliveryProgress, DocumentQuery, DocumentTable, Eviction, Fence, IdempotencyKey,
+    IdempotencyTable, ReplicaLease, ReplicaSignal, ScopeChange, SearchPage, Segment, StoreCounts,
+    StoreError, StoreUsage, StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage, TaskQuery,
+    TaskSearch, TaskUpkeep, TaskWrite, UsageTable, Webhook, WebhookRegistration, WebhookTable,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit;
@@ -243,6 +243,25 @@ impl TaskUpkeep for Node {
 
     async fn rescope(&self, _: Vec<ScopeChange>) -> Result<(), StoreError> {
         Ok(())
+    }
+}
+
+#[async_trait]
+impl UsageTable for Node {
+    async fn usage(&self, _: Vec<Owner>) -> Result<StoreUsage, StoreError> {
+        Ok(StoreUsage::default())
+    }
+
+    async fn owners_above(&self, _: u64) -> Result<Vec<(Owner, u64)>, StoreError> {
+        unreachable!()
+    }
+
+    async fn evictable(&self, _: Eviction, _: usize) -> Result<Vec<(TaskId, u64)>, StoreError> {
+        unreachable!()
+    }
+
+    async fn evict(&self, _: Vec<u64>) -> Result<(), StoreError> {
+        unreachable!()
     }
 }
 

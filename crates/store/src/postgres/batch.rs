@@ -19,16 +19,21 @@ use super::columns::{self, WEBHOOK, holder, holder_prefix};
 use super::error::Result;
 use super::scopes::is_holder_of;
 use super::sql::{Sql, sql};
+use super::usage;
 use crate::change::{Change, ChangeResult, NewWebhook};
 use crate::rows::{self, NO_TASK, RowSet, SpendingRow};
 use crate::rules::{self, TaskFacts, WriteFacts};
 use crate::tallies::{TallyChanges, TallyKey};
+use crate::usage::UsageChanges;
 
 /// What a task's row says, as far as a change depends on it.
 struct LockedTask {
     owner: Owner,
     fence: Fence,
     tally: TallyKey<Vec<u8>>,
+    notes_size: i64,
+    /// The owner that its bytes count for, until the end of the batch moves them to `owner`.
+    counted_for: Owner,
 }
 
 #[derive(Default)]
@@ -60,6 +65,7 @@ pub(super) struct PostgresBatch {
     /// The serials of the webhooks that are changed or deleted.
     rewritten: BTreeSet<u64>,
     tallies: TallyChanges<Vec<u8>>,
+    usage: UsageChanges,
     documents: BTreeMap<String, StoredDocument>,
 }
 
@@ -101,8 +107,8 @@ impl PostgresBatch {
         if !keys.is_empty() || !serials.is_empty() {
             let touched = "ANY($1 || ARRAY(SELECT task FROM duta_webhooks WHERE serial = ANY($2)))";
             let tasks = format!(
-                "SELECT key, epoch, last, owner, holder, state FROM duta_tasks
-                 WHERE key = {touched} ORDER BY key FOR NO KEY UPDATE"
+                "SELECT key, epoch, last, owner, holder, state, octet_length(notes)::bigint AS notes_size
+                 FROM duta_tasks WHERE key = {touched} ORDER BY key FOR NO KEY UPDATE"
             );
             let webhooks = format!(
                 "SELECT {WEBHOOK}, w.sender FROM duta_webhooks AS w WHERE w.task = {touched} FOR UPDATE"
@@ -152,7 +158,14 @@ impl PostgresBatch {
 
     fn read_task(&mut self, row: &Row) -> Result<()> {
         let tally = (row.try_get("holder")?, columns::state(row)?.number());
-        let task = LockedTask { owner: columns::owner(row)?, fence: columns::fence(row)?, tally };
+        let owner = columns::owner(row)?;
+        let task = LockedTask {
+            fence: columns::fence(row)?,
+            tally,
+            notes_size: row.try_get("notes_size")?,
+            counted_for: owner.clone(),
+            owner,
+        };
         self.tasks.insert(columns::number(row, "key")?, task);
         Ok(())
     }
@@ -220,8 +233,16 @@ impl PostgresBatch {
         let decision = rules::decide_write(write, facts)?;
 
         let tally = (holder(head), head.state.number());
-        let task =
-            LockedTask { owner: head.owner.clone(), fence: head.fence(), tally: tally.clone() };
+        let stored = write.fence.and_then(|_| self.tasks.get(&key));
+        let counted_for = stored.map_or(&head.owner, |task| &task.counted_for).clone();
+        self.usage.add_write(&counted_for, write, stored.map(|task| task.notes_size));
+        let task = LockedTask {
+            owner: head.owner.clone(),
+            fence: head.fence(),
+            tally: tally.clone(),
+            notes_size: head.notes.len() as i64,
+            counted_for,
+        };
         let replaced = self.tasks.insert(key, task).filter(|_| write.fence.is_some());
         if replaced.is_some() {
             let runner = write.runner.map_or(self.replica, u16::cast_signed);
@@ -352,6 +373,10 @@ impl PostgresBatch {
                     .bind(self.replica),
             );
         }
+        writes.extend(usage::write(&self.usage, self.replica));
+        let adopted = self.tasks.iter().filter(|(_, task)| task.owner != task.counted_for);
+        let adopted = Vec::from_iter(adopted.map(|(key, task)| (*key, &task.counted_for)));
+        writes.extend((!adopted.is_empty()).then(|| usage::transfer(&adopted)));
         writes
     }
 }

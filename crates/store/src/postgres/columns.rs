@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use duta_engine::store::{Fence, Segment, StoredTask, TaskHead, Webhook, WebhookState};
+use duta_engine::store::{Fence, TaskHead, Webhook, WebhookState};
 use duta_engine::{Owner, Scopes, TaskId};
 use duta_types::{TaskState, Timestamp};
 use sha2::{Digest, Sha256};
@@ -16,11 +16,6 @@ use crate::rows::RowSet;
 /// The columns of `duta_tasks AS t` that [`head`] reads.
 pub(super) const HEAD: &str = "t.key, t.secret, t.agent, t.owner, t.context, t.joined, t.state, \
                                t.time, t.last, t.epoch, t.runner, t.frozen, t.notes, t.scopes";
-
-/// The columns that [`stored`] reads beside those.
-pub(super) const LOG: &str = "t.packed,
-    ARRAY(SELECT s.first FROM duta_segments AS s WHERE s.task = t.key ORDER BY s.last) AS firsts,
-    ARRAY(SELECT s.events FROM duta_segments AS s WHERE s.task = t.key ORDER BY s.last) AS events";
 
 /// The columns of `duta_webhooks AS w` that [`webhook`] reads.
 pub(super) const WEBHOOK: &str = "w.serial, w.task, w.id, w.url, w.settings, w.cursor, \
@@ -79,11 +74,12 @@ pub(super) fn insert(rows: &RowSet, replica: i16) -> Vec<Sql<'_>> {
     }
     if !segments.is_empty() {
         statements.push(
-            sql("INSERT INTO duta_segments SELECT * FROM unnest($1, $2, $3, $4)")
+            sql("INSERT INTO duta_segments SELECT * FROM unnest($1, $2, $3, $4, $5)")
                 .column(segments, |row| row.task.cast_signed())
                 .column(segments, |row| row.segment.first.cast_signed())
                 .column(segments, |row| row.last.cast_signed())
-                .column(segments, |row| &*row.segment.bytes),
+                .column(segments, |row| &*row.segment.bytes)
+                .column(segments, |row| row.is_artifacts),
         );
     }
     if !idempotency_keys.is_empty() {
@@ -178,27 +174,8 @@ pub(super) fn head(row: &Row) -> Result<TaskHead> {
     })
 }
 
-pub(super) fn stored(row: &Row) -> Result<StoredTask> {
-    let (firsts, events): (Vec<i64>, Vec<&[u8]>) = (row.try_get("firsts")?, row.try_get("events")?);
-    let unpacked = firsts.into_iter().zip(events);
-    let segments = (packed(row)?.map(|bytes| Segment { first: 1, bytes }).into_iter()).chain(
-        unpacked.map(|(first, it)| Segment {
-            first: first.cast_unsigned(),
-            bytes: Bytes::copy_from_slice(it),
-        }),
-    );
-    Ok(StoredTask { head: head(row)?, segments: segments.collect() })
-}
-
 pub(super) fn packed(row: &Row) -> Result<Option<Bytes>> {
     Ok(row.try_get::<_, Option<&[u8]>>("packed")?.map(Bytes::copy_from_slice))
-}
-
-pub(super) fn segment(row: &Row) -> Result<Segment> {
-    Ok(Segment {
-        first: number(row, "first")?,
-        bytes: row.try_get::<_, &[u8]>("events")?.to_vec().into(),
-    })
 }
 
 pub(super) fn webhook(row: &Row) -> Result<Webhook> {
@@ -252,6 +229,6 @@ pub(super) fn bytes<const N: usize>(row: &Row, column: &str) -> Result<[u8; N]> 
     row.try_get::<_, &[u8]>(column)?.try_into().map_err(|_| damaged(column))
 }
 
-fn damaged(column: &str) -> PgError {
+pub(super) fn damaged(column: &str) -> PgError {
     PgError::Unreachable(format!("a stored `{column}` is damaged"))
 }

@@ -16,7 +16,7 @@ use super::database::{BEGIN, Database, NO_TIMEOUTS, format_of};
 use super::error::Result;
 use super::pool::PgSession;
 use super::sql::sql;
-use super::{documents, links};
+use super::{documents, links, logs, usage};
 use crate::OpenError;
 use crate::rows::{RowChunker, RowSet, SegmentRow, SpendingRow, StoreRow};
 
@@ -136,10 +136,13 @@ impl PendingImport<'_> {
                         ON CONFLICT (only_row) DO UPDATE SET document = excluded.document";
         let count = "INSERT INTO duta_tallies
                      SELECT holder, state, 0, count(*) FROM duta_tasks GROUP BY holder, state";
+        let [clear_usage, count_usage] = usage::recount();
         let closing = [
             sql(set_keys).bind(keys),
             sql("DELETE FROM duta_tallies"),
             sql(count),
+            clear_usage,
+            count_usage,
             sql("ANALYZE duta_tasks, duta_segments, duta_claims, duta_webhooks, duta_links"),
             sql("SELECT count(*) AS tasks FROM duta_tasks"),
             sql("COMMIT"),
@@ -156,7 +159,7 @@ fn task(row: &Row) -> Result<StoreRow> {
 
 fn segment(row: &Row) -> Result<StoreRow> {
     let (task, last) = (number(row, "task")?, number(row, "last")?);
-    Ok(StoreRow::Segment(SegmentRow { task, last, segment: columns::segment(row)? }))
+    Ok(StoreRow::Segments(SegmentRow::split(task, last, logs::segment(row)?)))
 }
 
 fn idempotency_key(row: &Row) -> Result<StoreRow> {

@@ -14,6 +14,7 @@ use super::hosts;
 use super::pool::{PgPool, PgSession};
 use super::sql::sql;
 use super::url::DatabaseUrl;
+use super::usage;
 use crate::{AcceptedLoss, FORMAT, OpenError};
 
 /// The SQL that takes a database from each format version to the next, starting at an empty one.
@@ -152,6 +153,9 @@ impl Database {
         let found = format_of(&mut session).await?;
         for migration in MIGRATIONS.get(found as usize..).unwrap_or_default() {
             session.client()?.batch_execute(migration).await?;
+        }
+        if found < FORMAT {
+            session.pipeline(&usage::recount()).await?;
         }
         let record = sql("UPDATE duta_format SET version = $1 WHERE version < $1");
         session.pipeline(&[record.bind(FORMAT.cast_signed()), sql("COMMIT")]).await?;

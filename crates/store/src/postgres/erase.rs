@@ -8,9 +8,9 @@ use duta_trust::Keyring;
 use super::columns::{self, HEAD};
 use super::database::{BEGIN, Database, LOCK_COMMANDS_CHAIN, LOCKING_SETTINGS, NO_TIMEOUTS};
 use super::error::Result;
-use super::expiry::DELETE_DEPENDENTS;
+use super::expiry::delete_tasks;
 use super::sql::sql;
-use super::{documents, links};
+use super::{documents, links, usage};
 use crate::OpenError;
 use crate::audit_chain::{self, OWN_CHAIN};
 use crate::maintenance::{CallerErasure, ERASE_BATCH, LOCK_TIMEOUT};
@@ -20,7 +20,7 @@ const PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
 /// The statements that rewrite each table. Setting a column's type drops the samples that the
 /// planner took of it in format 1, and resets its storage. The inbox is simply emptied, since
 /// nothing relies on a signal's arrival.
-const REWRITES: [&[&str]; 7] = [
+const REWRITES: [&[&str]; 8] = [
     &["ALTER TABLE duta_tasks ALTER owner TYPE bytea", "CLUSTER duta_tasks USING duta_tasks_pkey"],
     &["CLUSTER duta_segments USING duta_segments_pkey"],
     &["CLUSTER duta_webhooks USING duta_webhooks_pkey"],
@@ -37,6 +37,7 @@ const REWRITES: [&[&str]; 7] = [
         "ALTER TABLE duta_links ALTER records SET STORAGE EXTERNAL",
         "CLUSTER duta_links USING duta_links_pkey",
     ],
+    &["CLUSTER duta_usage USING duta_counted_once"],
     &["TRUNCATE duta_inbox"],
 ];
 
@@ -82,14 +83,18 @@ impl Database {
         for row in session.query(&sql(unfinished).column(&found, |key| *key)).await? {
             left.push(ErasedTask::document_for(&columns::head(&row)?));
         }
-        let delete = format!(
-            "WITH tasks AS (DELETE FROM duta_tasks WHERE key = ANY($1) RETURNING key, holder, state),
-             {DELETE_DEPENDENTS} SELECT"
-        );
+        let delete = format!("WITH {} SELECT", delete_tasks("$1"));
         let tip = links::tip(&mut session, OWN_CHAIN).await?;
         let link = [audit_chain::extend(&tip, OWN_CHAIN, erasure.record(found.len() as u64), keys)];
         let delete = sql(delete).column(&found, |key| *key);
-        let closing = [delete, documents::insert(&left), links::insert(&link), sql("COMMIT")];
+        // The fold drops the tallies that have the caller's name, once its tasks are gone.
+        let closing = [
+            delete,
+            sql(usage::FOLD),
+            documents::insert(&left),
+            links::insert(&link),
+            sql("COMMIT"),
+        ];
         session.pipeline(&closing).await?;
         drop(closing);
         Ok(found)

@@ -19,3 +19,20 @@ ALTER TABLE duta_entries ALTER document SET STATISTICS 0;
 ALTER TABLE duta_spending ALTER caller SET STATISTICS 0;
 ALTER TABLE duta_links ALTER records SET STATISTICS 0;
 ALTER TABLE duta_inbox ALTER owner SET STATISTICS 0, ALTER asker SET STATISTICS 0;
+
+-- Whether a segment has only artifacts' events, which a list may leave out.
+ALTER TABLE duta_segments ADD artifacts boolean NOT NULL DEFAULT false;
+
+-- The sum over a name's rows is the bytes of that owner's tasks on all agents, or one of two totals.
+-- Each replica adds to a row of its own. Any other change is a new row with no replica, which waits
+-- for nobody, and purging folds the rows together. The migration counts the tasks that there are.
+CREATE TABLE duta_usage (
+    bytes   bigint NOT NULL,
+    replica smallint,
+    digest  bytea NOT NULL,
+    name    bytea NOT NULL,
+    CONSTRAINT duta_counted_once UNIQUE (digest, replica)
+) WITH (fillfactor = 50);
+ALTER TABLE duta_usage ALTER name SET STATISTICS 0, ALTER digest SET STATISTICS 0;
+-- Logical replication can update a table only if it can identify the rows.
+ALTER TABLE duta_usage REPLICA IDENTITY FULL;

@@ -18,6 +18,7 @@ mod journal;
 mod known_databases;
 mod lease;
 mod links;
+mod logs;
 mod loss;
 mod pool;
 mod primary;
@@ -27,6 +28,7 @@ mod sql;
 mod store;
 mod tls;
 mod url;
+mod usage;
 mod writer;
 
 pub use database::Database;

@@ -5,15 +5,20 @@ use duta_engine::{Scopes, TaskId};
 use duta_types::Timestamp;
 use tokio_postgres::Row;
 
-use super::columns::{self, HEAD, LOG, WEBHOOK, digest, holder_prefix};
+use super::columns::{self, HEAD, WEBHOOK, digest, holder_prefix};
 use super::error::Result;
-use super::scopes;
 use super::sql::{Sql, bounded, sql};
+use super::{logs, scopes};
 
-pub(super) fn task(id: &TaskId) -> Sql<'_> {
-    let select =
-        format!("SELECT {HEAD}, {LOG} FROM duta_tasks AS t WHERE key = $1 AND secret = $2");
-    sql(select).bind(id.key.cast_signed()).bind(&id.secret[..])
+/// A task, with the bytes that it has `needed`. Its segments are left out if that is above `room`.
+pub(super) fn task(id: &TaskId, room: usize) -> Sql<'_> {
+    let select = format!(
+        "SELECT needed, {HEAD}, {} FROM duta_tasks AS t, LATERAL (SELECT {} AS needed OFFSET 0) AS sized
+         WHERE key = $1 AND secret = $2",
+        logs::select("needed <= $3"),
+        logs::size("true")
+    );
+    sql(select).bind(id.key.cast_signed()).bind(&id.secret[..]).bind(logs::room(room))
 }
 
 pub(super) fn head(key: u64) -> Sql<'static> {
@@ -21,8 +26,8 @@ pub(super) fn head(key: u64) -> Sql<'static> {
 }
 
 /// The packed segment ends where the first of the others begins, or else at the task's last event.
-pub(super) fn segments(key: u64, after: u64, budget: usize) -> Sql<'static> {
-    let select = "
+pub(super) fn segments(key: u64, after: u64, budget: usize, room: usize) -> Sql<'static> {
+    let found = "
         SELECT 1::bigint AS first, packed AS events FROM duta_tasks AS t
         WHERE key = $1 AND packed IS NOT NULL AND $2 < coalesce(
             (SELECT first - 1 FROM duta_segments WHERE task = $1 ORDER BY last LIMIT 1), t.last)
@@ -30,9 +35,14 @@ pub(super) fn segments(key: u64, after: u64, budget: usize) -> Sql<'static> {
         SELECT first, events FROM (
             SELECT first, events, sum(length(events)) OVER (ORDER BY last) - length(events) AS before
             FROM (SELECT * FROM duta_segments WHERE task = $1 AND last > $2 ORDER BY last LIMIT 1024) AS s
-        ) AS sized WHERE before < $3
-        ORDER BY first";
-    sql(select).bind(key.cast_signed()).bind(after.cast_signed()).bind(bounded(budget))
+        ) AS sized WHERE before < $3";
+    let select = format!(
+        "SELECT needed, first, CASE WHEN needed <= $4 THEN events END AS events
+         FROM (SELECT *, sum(octet_length(events)) OVER () AS needed FROM ({found}) AS found) AS summed
+         ORDER BY first"
+    );
+    let select = sql(select).bind(key.cast_signed()).bind(after.cast_signed());
+    select.bind(bounded(budget)).bind(logs::room(room))
 }
 
 pub(super) fn key_holder(digest: &[u8; 32], now: Timestamp) -> Sql<'_> {
@@ -93,8 +103,9 @@ pub(super) fn due_webhooks(replica: i16, sending: &[u64]) -> Sql<'static> {
 }
 
 /// A row for each task of a page, with the total and how many were found: one more than a page at
-/// most. With no task, there is one row that has only those.
-pub(super) fn page(query: &TaskQuery) -> Sql<'_> {
+/// most. With no task, or if the bytes that are `needed` are above `room`, there is one row that has only
+/// those.
+pub(super) fn page(query: &TaskQuery, room: usize) -> Sql<'_> {
     const IN_RANGE: &str = "time BETWEEN $3 AND $4 AND (time, key) < ($4, $5)";
     const NEWEST: &str = "ORDER BY time DESC, key DESC LIMIT $6 + 1";
     let (found, total) = match (&query.context, query.since) {
@@ -132,23 +143,24 @@ pub(super) fn page(query: &TaskQuery) -> Sql<'_> {
         }
     };
     let groups = scopes::groups();
+    let wanted = if query.with_artifacts { "true" } else { "NOT s.artifacts" };
+    let (log, size) = (logs::select(wanted), logs::size(wanted));
     let select = format!(
         "WITH shown AS MATERIALIZED (
              SELECT holder, state, count FROM ({groups}) AS own WHERE state = coalesce($2, state)
                AND ($11 IS NULL OR string_to_array(scopes, ' ') <@ string_to_array($11, ' '))),
          found AS ({found}),
-         sized AS (
-             SELECT key, time,
-                    coalesce((SELECT length(packed) FROM duta_tasks WHERE key = page.key), 0)
-                  + coalesce((SELECT sum(length(events)) FROM duta_segments WHERE task = page.key), 0) AS size
+         sized AS MATERIALIZED (
+             SELECT key, time, (SELECT {size} FROM duta_tasks AS t WHERE t.key = page.key) AS size
              FROM (SELECT * FROM found ORDER BY time DESC, key DESC LIMIT $6) AS page),
          fitting AS (
-             SELECT key FROM (
-                 SELECT key, sum(size) OVER (ORDER BY time DESC, key DESC) - size AS before FROM sized
+             SELECT key, size FROM (
+                 SELECT key, size, sum(size) OVER (ORDER BY time DESC, key DESC) - size AS before FROM sized
              ) AS running WHERE before < $7)
-         SELECT counts.*, {HEAD}, {LOG}
-         FROM (SELECT coalesce(({total}), 0)::bigint AS total, count(*) AS found FROM found) AS counts
-         LEFT JOIN duta_tasks AS t ON t.key = ANY(ARRAY(SELECT key FROM fitting))
+         SELECT counts.*, {HEAD}, {log}
+         FROM (SELECT coalesce(({total}), 0)::bigint AS total, count(*) AS found,
+                      (SELECT coalesce(sum(size), 0)::bigint FROM fitting) AS needed FROM found) AS counts
+         LEFT JOIN duta_tasks AS t ON t.key = ANY(ARRAY(SELECT key FROM fitting)) AND needed <= $12
          ORDER BY t.time DESC, t.key DESC"
     );
     let (context, opener) = query.context.as_ref().map(|(id, opener)| (&**id, *opener)).unzip();
@@ -164,6 +176,7 @@ pub(super) fn page(query: &TaskQuery) -> Sql<'_> {
         .bind(context.map(str::as_bytes))
         .bind(opener.flatten().map(u64::cast_signed))
         .bind(query.granted.as_ref().map(Scopes::as_str))
+        .bind(logs::room(room))
 }
 
 /// Reads the rows of a [`page`].
@@ -171,7 +184,7 @@ pub(super) fn into_page(rows: &[Row]) -> Result<TaskPage> {
     let mut page = TaskPage::default();
     for row in rows {
         if row.try_get::<_, Option<i64>>("key")?.is_some() {
-            page.tasks.push(columns::stored(row)?);
+            page.tasks.push(logs::stored(row)?);
         }
         page.total = columns::number(row, "total")?;
         page.more = (page.tasks.len() as u64) < columns::number(row, "found")?;

@@ -4,7 +4,8 @@
 use duta_engine::Owner;
 use duta_engine::store::ScopeChange;
 
-use super::columns::{HEAD, LOG, digest, holder_prefix, holder_suffix};
+use super::columns::{HEAD, digest, holder_prefix, holder_suffix};
+use super::logs;
 use super::sql::{Sql, bounded, sql};
 
 /// SQL for whether the column `holder` starts with `prefix`.
@@ -46,15 +47,14 @@ pub(super) fn in_context<'a>(
 
 /// The condition is that of the index `duta_tasks_unscoped`.
 pub(super) fn unscoped(before: u64, limit: usize, budget: usize) -> Sql<'static> {
+    let (log, size) = (logs::select("true"), logs::size("true"));
     let select = format!(
         "WITH sized AS (
-             SELECT key, coalesce(length(packed), 0)
-                  + coalesce((SELECT sum(length(events)) FROM duta_segments WHERE task = key), 0) AS size
-             FROM duta_tasks
+             SELECT key, {size} AS size FROM duta_tasks AS t
              WHERE key < $1 AND strpos(scopes, '%un') > 0
                AND NOT anonymous AND owner NOT IN ('local', 'front', 'console')
              ORDER BY key DESC LIMIT $2)
-         SELECT {HEAD}, {LOG} FROM duta_tasks AS t WHERE key = ANY(ARRAY(
+         SELECT {HEAD}, {log} FROM duta_tasks AS t WHERE key = ANY(ARRAY(
              SELECT key FROM (
                  SELECT key, sum(size) OVER (ORDER BY key DESC) - size AS before FROM sized
              ) AS running WHERE before < $3))

@@ -8,9 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use duta_engine::store::{
     AuditPosition, AuditTable, Bounded, Cluster, CommitError, Cutoff, DeliveryProgress,
-    DocumentQuery, DocumentTable, Fence, IdempotencyKey, IdempotencyTable, ScopeChange, Segment,
-    StoreError, StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage, TaskQuery, TaskUpkeep,
-    TaskWrite, Webhook, WebhookRegistration, WebhookTable,
+    DocumentQuery, DocumentTable, Eviction, Fence, IdempotencyKey, IdempotencyTable, ScopeChange,
+    Segment, StoreError, StoreUsage, StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage,
+    TaskQuery, TaskUpkeep, TaskWrite, UsageTable, Webhook, WebhookRegistration, WebhookTable,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit::AuditLink;
@@ -30,9 +30,10 @@ use super::pool::PgPool;
 use super::sql::{Sql, sql};
 use super::url::DatabaseUrl;
 use super::writer::{self, PostgresWriter};
-use super::{columns, documents, expiry, links, read, scopes};
+use super::{columns, documents, expiry, links, logs, read, scopes, usage};
 use crate::OpenError;
 use crate::change::{Change, ChangeResult, NewWebhook, never_refused, was_applied};
+use crate::usage::of_tallies;
 
 const READERS: usize = 8;
 /// The limit for one connection that hangs. The lease notices sooner if the whole database hangs.
@@ -149,8 +150,8 @@ impl TaskLog for Postgres {
         id: TaskId,
         room: usize,
     ) -> Result<Bounded<Option<StoredTask>>, StoreError> {
-        let task = self.all(read::task(&id), columns::stored).await?.pop();
-        Ok(Bounded::measured(task, |task| task.as_ref().map_or(0, StoredTask::size), room))
+        let rows = self.query(read::task(&id, room)).await?;
+        Ok(logs::within(&rows, room, |rows| rows.first().map(logs::stored).transpose())?)
     }
 
     async fn head(&self, key: u64) -> Result<Option<TaskHead>, StoreError> {
@@ -164,8 +165,8 @@ impl TaskLog for Postgres {
         budget: usize,
         room: usize,
     ) -> Result<Bounded<Vec<Segment>>, StoreError> {
-        let segments = self.all(read::segments(key, after, budget), columns::segment).await?;
-        Ok(Bounded::measured(segments, |all| all.iter().map(|it| it.bytes.len()).sum(), room))
+        let rows = self.query(read::segments(key, after, budget, room)).await?;
+        Ok(logs::within(&rows, room, |rows| rows.iter().map(logs::segment).collect())?)
     }
 
     async fn list_within(
@@ -173,8 +174,7 @@ impl TaskLog for Postgres {
         query: TaskQuery,
         room: usize,
     ) -> Result<Bounded<TaskPage>, StoreError> {
-        let page = read::into_page(&self.query(read::page(&query)).await?)?;
-        Ok(Bounded::measured(page, |page| page.tasks.iter().map(StoredTask::size).sum(), room))
+        Ok(logs::within(&self.query(read::page(&query, room)).await?, room, read::into_page)?)
     }
 
     async fn context_scopes(
@@ -214,11 +214,35 @@ impl TaskUpkeep for Postgres {
         limit: usize,
         budget: usize,
     ) -> Result<Vec<StoredTask>, StoreError> {
-        self.all(scopes::unscoped(before, limit, budget), columns::stored).await
+        self.all(scopes::unscoped(before, limit, budget), logs::stored).await
     }
 
     async fn rescope(&self, changes: Vec<ScopeChange>) -> Result<(), StoreError> {
         self.query(scopes::rescope(&changes)).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl UsageTable for Postgres {
+    async fn usage(&self, owners: Vec<Owner>) -> Result<StoreUsage, StoreError> {
+        self.all(usage::of_owners(&owners), usage::tally).await.map(of_tallies)
+    }
+
+    async fn owners_above(&self, bytes: u64) -> Result<Vec<(Owner, u64)>, StoreError> {
+        Ok(of_tallies(self.all(usage::owners_above(bytes), usage::tally).await?).owners)
+    }
+
+    async fn evictable(
+        &self,
+        eviction: Eviction,
+        limit: usize,
+    ) -> Result<Vec<(TaskId, u64)>, StoreError> {
+        let sized = |row: &Row| Ok((columns::id(row, "key")?, columns::number(row, "size")?));
+        self.all(usage::evictable(eviction, limit), sized).await
+    }
+
+    async fn evict(&self, keys: Vec<u64>) -> Result<(), StoreError> {
+        self.query(expiry::evict(&keys)).await.map(drop)
     }
 }
 

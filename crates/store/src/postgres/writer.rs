@@ -7,7 +7,6 @@
 //! A stored mark below the last acknowledged one shows that the database has lost commits. Nothing
 //! more is written until that loss is recorded.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,10 +26,10 @@ use super::loss::LostCommits;
 use super::pool::PgPool;
 use super::sql::sql;
 use crate::audit_chain::{self, ChainEnd, ChainTip};
+use crate::batching::{BatchLimits, SMALL};
 use crate::change::{Change, ChangeResult, closed};
 
-const MAX_CHANGES: usize = 1024;
-const MAX_BYTES: usize = 16 << 20;
+const BATCH: BatchLimits = BatchLimits { small_changes: 1024, large_bytes: 2 << 20 };
 /// How many times a batch is tried again on a new connection.
 const MAX_RECONNECTIONS: usize = 3;
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -55,8 +54,23 @@ pub(super) struct PostgresWriter {
 /// The queue needs no bound: a task has one commit in flight, and the engine limits tasks.
 #[derive(Default)]
 struct ChangeQueue {
-    jobs: VecDeque<(Change, oneshot::Sender<ChangeResult>)>,
+    jobs: Vec<(Change, oneshot::Sender<ChangeResult>)>,
+    /// Whether the last batch had a change that alone fills the allowance for large ones.
+    was_slow: bool,
     closed: bool,
+}
+
+impl ChangeQueue {
+    /// Takes the next batch. The small changes that have waited for a slow batch go on their own,
+    /// so that none waits for two slow ones.
+    fn take(&mut self) -> Vec<(Change, oneshot::Sender<ChangeResult>)> {
+        let only_small =
+            self.was_slow && self.jobs.iter().any(|(change, _)| change.size() <= SMALL);
+        let limits = if only_small { BatchLimits { large_bytes: 0, ..BATCH } } else { BATCH };
+        let batch = limits.take(&mut self.jobs, |(change, _)| change.size());
+        self.was_slow = batch.iter().any(|(change, _)| change.size() >= BATCH.large_bytes);
+        batch
+    }
 }
 
 impl PostgresWriter {
@@ -78,7 +92,7 @@ impl PostgresWriter {
         match &mut *self.queue.lock() {
             ChangeQueue { closed: true, .. } => return Err(closed().into()),
             _ if *self.membership.unreachable.borrow() => return Err(unreachable().into()),
-            ChangeQueue { jobs, .. } => jobs.push_back((change, done)),
+            ChangeQueue { jobs, .. } => jobs.push((change, done)),
         }
         self.filled.notify_one();
         outcome.await.unwrap_or_else(|_| Err(closed().into()))
@@ -168,16 +182,9 @@ impl PostgresWriter {
     async fn take(&self) -> Vec<(Change, oneshot::Sender<ChangeResult>)> {
         loop {
             {
-                let ChangeQueue { jobs, closed } = &mut *self.queue.lock();
-                if !jobs.is_empty() || *closed {
-                    let mut bytes = 0;
-                    let fitting = jobs.iter().take(MAX_CHANGES).take_while(|(change, _)| {
-                        let has_room = bytes < MAX_BYTES;
-                        bytes += size(change);
-                        has_room
-                    });
-                    let count = fitting.count();
-                    return jobs.drain(..count).collect();
+                let mut queue = self.queue.lock();
+                if !queue.jobs.is_empty() || queue.closed {
+                    return queue.take();
                 }
             }
             self.filled.notified().await;
@@ -301,11 +308,6 @@ impl PostgresWriter {
         }
         vec![Err(StoreError::from(error).into()); changes]
     }
-}
-
-fn size(change: &Change) -> usize {
-    let Change::Write(write) = change else { return 0 };
-    write.head.notes.len() + write.segment.as_ref().map_or(0, |segment| segment.bytes.len())
 }
 
 pub(super) fn unreachable() -> StoreError {

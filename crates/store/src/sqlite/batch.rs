@@ -5,7 +5,8 @@ use std::collections::hash_map;
 use std::sync::Arc;
 
 use duta_engine::store::{
-    AuditPosition, Fence, IdempotencyKey, QuotaCharge, ScopeChange, TaskHead, TaskWrite,
+    AuditPosition, CommitError, Fence, IdempotencyKey, QuotaCharge, ScopeChange, TaskHead,
+    TaskWrite,
 };
 use duta_engine::{ErasedTask, Owner, Scopes};
 use duta_trust::{Keyring, KeyringSource};
@@ -15,22 +16,47 @@ use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, param
 
 use super::expiry::PurgeBatch;
 use super::idempotency_keys::{KeyTransaction, UnindexedKeys};
-use super::{documents, links, read, scopes, spending, tasks, webhooks};
+use super::large_writes::LargeWrite;
+use super::objects::{self, Piece};
+use super::{documents, links, read, scopes, segments, spending, tasks, usage, webhooks};
 use crate::audit_chain::{self, ChainTip, OWN_CHAIN};
 use crate::change::{Change, ChangeResult};
 use crate::maintenance::{CallerErasure, ERASE_BATCH};
-use crate::rows::{self, NO_TASK, RowSet, SpendingRow};
+use crate::rows::{self, NO_TASK, RowSet, SegmentRow, SpendingRow};
 use crate::rules::{self, TaskFacts, WriteFacts};
 use crate::tallies::{TallyChanges, TallyKey, WAITING_STATES};
+use crate::usage::UsageChanges;
 
 const MAX_CACHED_GROUPS: usize = 4096;
 
 /// One piece of work for the writer thread.
 pub(super) enum WriterCommand {
     Change(Change),
+    AddPiece(Box<Piece>),
+    /// The last step of a write whose events are in objects already.
+    LargeWrite(Box<LargeWrite>),
+    /// Deletes some pieces of this loose object.
+    DeletePieces(i64),
+    DeleteTasks(Vec<i64>),
     Purge(Box<PurgeBatch>),
     PurgeLinks(AuditPosition),
     Rescope(Vec<ScopeChange>),
+}
+
+impl WriterCommand {
+    /// About how many bytes the command writes.
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Change(change) => change.size(),
+            Self::AddPiece(piece) => piece.bytes.len(),
+            Self::LargeWrite(large) => {
+                let in_rows = large.rows.iter().filter(|(_, object)| object.is_none());
+                large.write.head.size()
+                    + in_rows.map(|(row, _)| row.segment.bytes.len()).sum::<usize>()
+            }
+            _ => 0,
+        }
+    }
 }
 
 /// What a connection remembers between its commits.
@@ -63,6 +89,12 @@ pub(super) fn commit<'a>(
         WriterCommand::Change(change) => batch.apply(change, &mut keys).inspect(|result| {
             records.extend(result.is_ok().then(|| change.audit()));
         }),
+        WriterCommand::AddPiece(piece) => objects::add_piece(batch.db, piece),
+        WriterCommand::LargeWrite(large) => batch.write_large(large, &mut keys).inspect(|result| {
+            records.extend(result.is_ok().then_some(&*large.write.audit));
+        }),
+        WriterCommand::DeletePieces(object) => objects::delete_some(batch.db, *object).map(done),
+        WriterCommand::DeleteTasks(tasks) => batch.delete(tasks).map(done),
         WriterCommand::Purge(purge) => batch.purge(purge, &keys).map(done),
         WriterCommand::Rescope(changes) => batch.rescope(changes).map(done),
         WriterCommand::PurgeLinks(cutoff) => links::purge(batch.db, *cutoff).map(done),
@@ -100,6 +132,7 @@ pub(super) fn erase(
         }
     }
     batch.delete(&tasks)?;
+    objects::erase_loose(batch.db, erasure)?;
     batch.add_link(erasure.record(tasks.len() as u64), keyring)?;
     batch.finish()?;
     transaction.commit().map(|()| tasks.len() as u64)
@@ -130,7 +163,7 @@ pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = RowS
             tasks::insert(batch.db, head, group, packed.as_deref())?;
             batch.tallies.move_task(None, Some((group, head.state.number())));
         }
-        rows.segments.iter().try_for_each(|row| tasks::append(batch.db, row))?;
+        rows.segments.iter().try_for_each(|row| segments::import(batch.db, row))?;
         for (key, task) in &rows.idempotency_keys {
             keys.insert(batch.db, key, task)?;
         }
@@ -140,6 +173,7 @@ pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = RowS
         }
     }
     keys.index_all(batch.db)?;
+    usage::recount(batch.db)?;
     batch.finish()?;
     transaction.commit()
 }
@@ -148,11 +182,19 @@ struct SqliteBatch<'a> {
     db: &'a Connection,
     cache: WriterCache,
     tallies: TallyChanges<i64>,
+    usage: UsageChanges,
     /// For each owner on an agent: its groups, and how many tasks waited in each before this batch.
     stored_waiting: HashMap<(Arc<str>, Owner), WaitingByGroup>,
 }
 
 type WaitingByGroup = Vec<(i64, i64)>;
+
+/// How a task is counted before a write.
+struct CountedTask {
+    tally: TallyKey<i64>,
+    notes_size: i64,
+    has_same_owner: bool,
+}
 
 impl<'a> SqliteBatch<'a> {
     fn new(db: &'a Connection, mut cache: WriterCache) -> Result<Self> {
@@ -161,7 +203,13 @@ impl<'a> SqliteBatch<'a> {
         if data_version != cache.data_version {
             cache = WriterCache { data_version, ..WriterCache::default() };
         }
-        Ok(Self { db, cache, tallies: TallyChanges::default(), stored_waiting: HashMap::default() })
+        Ok(Self {
+            db,
+            cache,
+            tallies: TallyChanges::default(),
+            usage: UsageChanges::default(),
+            stored_waiting: HashMap::default(),
+        })
     }
 
     fn add_link(&mut self, records: Vec<u8>, keyring: &Keyring) -> Result<()> {
@@ -174,7 +222,9 @@ impl<'a> SqliteBatch<'a> {
 
     fn apply(&mut self, change: &Change, keys: &mut KeyTransaction<'_>) -> Result<ChangeResult> {
         match change {
-            Change::Write(write) => self.write(write, keys),
+            Change::Write(write) => {
+                self.write(write, rows::unpacked(write).iter().map(|row| (row, None)), keys)
+            }
             Change::TakeKey(key) => self.take_key(key, keys),
             Change::PutDocuments { documents, .. } => documents::put_next(self.db, documents),
             Change::Audit(_) => Ok(Ok(Vec::new())),
@@ -188,15 +238,37 @@ impl<'a> SqliteBatch<'a> {
         }
     }
 
-    fn write(&mut self, write: &TaskWrite, keys: &mut KeyTransaction<'_>) -> Result<ChangeResult> {
+    fn write_large(
+        &mut self,
+        large: &LargeWrite,
+        keys: &mut KeyTransaction<'_>,
+    ) -> Result<ChangeResult> {
+        for (row, object) in &large.rows {
+            // An erasure may have deleted it, or a purge if the write's caller has stopped waiting.
+            if let Some(object) = object
+                && !objects::is_whole(self.db, *object, row.segment.bytes.len())?
+            {
+                return Ok(Err(CommitError::Fenced));
+            }
+        }
+        self.write(&large.write, large.rows.iter().map(|(row, object)| (row, *object)), keys)
+    }
+
+    /// Decides and applies `write`. Each of its `segments` comes with the object that has its events.
+    fn write<'r>(
+        &mut self,
+        write: &TaskWrite,
+        segments: impl Iterator<Item = (&'r SegmentRow, Option<i64>)>,
+        keys: &mut KeyTransaction<'_>,
+    ) -> Result<ChangeResult> {
         let (db, head) = (self.db, &write.head);
         let cached_group = self.cache.groups.get(&group_name(head)).copied();
-        let (mut facts, mut old_tally) = (WriteFacts::default(), None);
+        let (mut facts, mut counted) = (WriteFacts::default(), None);
         if let Some(key) = &write.idempotency_key {
             facts.key_holder = keys.key_holder(db, &key.digest)?;
         }
         if write.fence.is_some() {
-            (facts.task, old_tally) = self.task_facts(head, cached_group)?.unzip();
+            (facts.task, counted) = self.task_facts(head, cached_group)?.unzip();
         }
         if write.max_waiting.is_some() {
             facts.waiting = self.waiting(head)?;
@@ -211,12 +283,17 @@ impl<'a> SqliteBatch<'a> {
         };
 
         let group = cached_group.map_or_else(|| self.group_of(head), Ok)?;
+        self.count_bytes(write, counted.as_ref())?;
+        let old_tally = counted.map(|counted| counted.tally);
         match old_tally {
             None => tasks::insert(db, head, group, rows::packed(write).map(|bytes| &**bytes))?,
             Some(_) => tasks::update(db, head, group)?,
         }
         self.tallies.move_task(old_tally, Some((group, head.state.number())));
-        rows::unpacked(write).iter().try_for_each(|row| tasks::append(db, row))?;
+        for (row, object) in segments {
+            segments::insert(db, row, object)?;
+            object.into_iter().try_for_each(|object| objects::forget_loose(db, object))?;
+        }
         write.idempotency_key.iter().try_for_each(|key| keys.insert(db, key, &head.id))?;
         write.released_key.iter().try_for_each(|digest| keys.release(db, digest, &head.id))?;
         decision.deleted_webhooks.iter().try_for_each(|serial| webhooks::delete(db, *serial))?;
@@ -230,20 +307,35 @@ impl<'a> SqliteBatch<'a> {
         Ok(Ok(decision.due_webhooks))
     }
 
-    /// The stored task that `head` is to replace, and the tally that it is counted under.
+    /// Counts the bytes of a write that has yet to be applied. An adopted task takes its bytes along.
+    fn count_bytes(&mut self, write: &TaskWrite, counted: Option<&CountedTask>) -> Result<()> {
+        let TaskHead { id, owner, .. } = &write.head;
+        if counted.is_some_and(|counted| !counted.has_same_owner)
+            && let Some((former, bytes)) = usage::of_task(self.db, id.key.cast_signed())?
+        {
+            self.usage.add(&former, -bytes);
+            self.usage.add(owner, bytes);
+        }
+        self.usage.add_write(owner, write, counted.map(|counted| counted.notes_size));
+        Ok(())
+    }
+
+    /// The stored task that `head` is to replace, and how it is counted.
     /// `new_group` is the group of `head`, if that is known.
     fn task_facts(
         &self,
         head: &TaskHead,
         new_group: Option<i64>,
-    ) -> Result<Option<(TaskFacts, TallyKey<i64>)>> {
-        let sql =
-            "SELECT owner, state, epoch, last, EXISTS (SELECT 1 FROM webhooks WHERE task = key)
+    ) -> Result<Option<(TaskFacts, CountedTask)>> {
+        let sql = "SELECT owner, state, epoch, last, length(notes),
+                          EXISTS (SELECT 1 FROM webhooks WHERE task = key)
                    FROM tasks WHERE key = ?";
         let mut select = self.db.prepare_cached(sql)?;
         let found =
             select.query_row([head.id.key.cast_signed()], |row| row.try_into()).optional()?;
-        let Some((group, state, epoch, last, has_webhooks)) = found else { return Ok(None) };
+        let Some((group, state, epoch, last, notes_size, has_webhooks)) = found else {
+            return Ok(None);
+        };
         // A task also moves to another group of the same owner, when it comes to need more scopes.
         let groups = || scopes::groups(self.db, &head.agent, &head.owner);
         let has_same_owner =
@@ -253,7 +345,8 @@ impl<'a> SqliteBatch<'a> {
             false => Vec::new(),
         };
         let fence = Fence { epoch, last: i64::cast_unsigned(last) };
-        Ok(Some((TaskFacts { fence, has_same_owner, webhooks }, (group, state))))
+        let counted = CountedTask { tally: (group, state), notes_size, has_same_owner };
+        Ok(Some((TaskFacts { fence, has_same_owner, webhooks }, counted)))
     }
 
     fn take_key(
@@ -324,10 +417,11 @@ impl<'a> SqliteBatch<'a> {
     fn delete(&mut self, tasks: &[i64]) -> Result<()> {
         let mut task =
             self.db.prepare_cached("DELETE FROM tasks WHERE key = ? RETURNING owner, state")?;
-        let mut log = self.db.prepare_cached("DELETE FROM segments WHERE task = ?")?;
         for key in tasks {
+            let Some((owner, bytes)) = usage::of_task(self.db, *key)? else { continue };
+            self.usage.add(&owner, -bytes);
             self.tallies.move_task(task.query_row([key], |row| row.try_into()).optional()?, None);
-            log.execute([key])?;
+            segments::delete_all(self.db, *key, &owner)?;
             webhooks::delete_all(self.db, key.cast_unsigned())?;
         }
         Ok(())
@@ -347,6 +441,7 @@ impl<'a> SqliteBatch<'a> {
 
     /// Writes the tallies, and deletes the groups that have no task left.
     fn finish(mut self) -> Result<WriterCache> {
+        usage::write(self.db, &self.usage)?;
         let mut add = self.db.prepare_cached(
             "INSERT INTO tallies VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3",
         )?;

@@ -13,9 +13,12 @@ use super::open;
 /// How many changes are committed between checkpoints. With quick tasks, that is about a fifth of
 /// what the log holds.
 const CHANGES: usize = 2000;
+/// Large changes fill the log sooner, so this many bytes start a checkpoint too.
+const BYTES: usize = 3 << 20;
 
 pub(super) struct Checkpointer {
     pending_changes: usize,
+    pending_bytes: usize,
     thread: Option<(SyncSender<()>, JoinHandle<()>)>,
 }
 
@@ -29,15 +32,16 @@ impl Checkpointer {
                 let _ = db.and_then(|db| db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
             }
         })?;
-        Ok(Self { pending_changes: 0, thread: Some((wake, thread)) })
+        Ok(Self { pending_changes: 0, pending_bytes: 0, thread: Some((wake, thread)) })
     }
 
-    pub(super) fn committed(&mut self, changes: usize) {
+    pub(super) fn committed(&mut self, changes: usize, bytes: usize) {
         self.pending_changes += changes;
-        if self.pending_changes >= CHANGES
+        self.pending_bytes += bytes;
+        if (self.pending_changes >= CHANGES || self.pending_bytes >= BYTES)
             && self.thread.iter().all(|(wake, _)| wake.try_send(()).is_ok())
         {
-            self.pending_changes = 0;
+            (self.pending_changes, self.pending_bytes) = (0, 0);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use duta_engine::store::{DocumentQuery, IdempotencyKey, Segment, StoredDocument};
+use duta_engine::store::{DocumentQuery, IdempotencyKey, StoredDocument};
 use duta_trust::KeyFile;
 use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
@@ -14,7 +14,7 @@ use tokio::sync::mpsc::{Receiver, Sender};
 
 use super::diagnose::{self, DirectoryState};
 use super::open::{self, DATABASE, DirectoryLock, MIGRATED};
-use super::{batch, documents, links, read, start, webhooks};
+use super::{batch, documents, links, read, segments, start, webhooks};
 use crate::OpenError;
 use crate::rows::{RowChunker, RowSet, SegmentRow, SpendingRow, StoreRow};
 
@@ -27,7 +27,7 @@ pub(crate) struct Snapshot {
     _lock: Option<DirectoryLock>,
 }
 
-type RowReader = fn(&Row<'_>) -> rusqlite::Result<StoreRow>;
+type RowReader<'a> = &'a dyn Fn(&Row<'_>) -> rusqlite::Result<StoreRow>;
 
 impl Snapshot {
     pub(crate) fn of_file(path: &Path) -> Result<Self, OpenError> {
@@ -102,15 +102,17 @@ impl Snapshot {
 
     /// Sends every row as of one moment. It stops early if the receiver is dropped.
     pub(crate) fn export(&self, to: &Sender<RowSet>) -> Result<(), OpenError> {
-        let tables: [(&str, RowReader); 7] = [
-            (read::HEADS, |row| read::head(row).map(|(head, packed)| StoreRow::Task(head, packed))),
-            ("SELECT task, first, last, events FROM segments", segment),
+        let tables: [(&str, RowReader<'_>); 7] = [
+            (read::HEADS, &|row| {
+                read::head(row).map(|(head, packed)| StoreRow::Task(head, packed))
+            }),
+            ("SELECT * FROM segments", &|row| segment(&self.connection, row)),
             // A key that expired and was taken again may still have its earlier row.
-            ("SELECT task, secret, digest, max(expires) FROM claims GROUP BY digest", held_key),
-            ("SELECT * FROM webhooks", |row| webhooks::webhook(row).map(StoreRow::Webhook)),
-            ("SELECT day, caller, amount FROM spending", spent),
-            ("SELECT * FROM entries", |row| documents::document(row).map(StoreRow::Document)),
-            ("SELECT * FROM links", |row| links::link(row).map(StoreRow::Link)),
+            ("SELECT task, secret, digest, max(expires) FROM claims GROUP BY digest", &held_key),
+            ("SELECT * FROM webhooks", &|row| webhooks::webhook(row).map(StoreRow::Webhook)),
+            ("SELECT day, caller, amount FROM spending", &spent),
+            ("SELECT * FROM entries", &|row| documents::document(row).map(StoreRow::Document)),
+            ("SELECT * FROM links", &|row| links::link(row).map(StoreRow::Link)),
         ];
         let export = || {
             let moment = self.connection.unchecked_transaction()?;
@@ -218,10 +220,9 @@ pub(super) fn folder(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn segment(row: &Row<'_>) -> rusqlite::Result<StoreRow> {
-    let (first, bytes) = (read::number(row, 1)?, row.get::<_, Vec<u8>>(3)?.into());
+fn segment(db: &Connection, row: &Row<'_>) -> rusqlite::Result<StoreRow> {
     let (task, last) = (read::number(row, 0)?, read::number(row, 2)?);
-    Ok(StoreRow::Segment(SegmentRow { task, last, segment: Segment { first, bytes } }))
+    Ok(StoreRow::Segments(SegmentRow::split(task, last, segments::segment(db, row)?)))
 }
 
 fn held_key(row: &Row<'_>) -> rusqlite::Result<StoreRow> {

@@ -16,8 +16,9 @@ use super::read;
 const BATCH: usize = 256;
 /// A busy server deletes this many times what a commit adds, since few commits include a purge.
 const LOAD_FACTOR: usize = 8;
-/// No further task joins a batch once its logs are this large, since every commit waits for it.
-const BATCH_BYTES: u64 = 16 << 20;
+/// No further task joins a batch once its segments' rows have this many bytes for each task that the
+/// batch may have, since every commit waits for it. Large objects are deleted apart.
+const BYTES_PER_TASK: u64 = 8 << 10;
 
 /// A batch of things to delete.
 pub(super) struct PurgeBatch {
@@ -60,7 +61,7 @@ pub(super) fn expired(
     while let Some(row) = rows.next()? {
         purge.tasks.push(row.get(1)?);
         bytes += read::number(row, 2)?;
-        if purge.tasks.len() == batch || bytes >= BATCH_BYTES {
+        if purge.tasks.len() == batch || bytes >= BYTES_PER_TASK * batch as u64 {
             return Ok(PurgeBatch { resume_at: row.get(0)?, ..purge });
         }
     }

@@ -17,3 +17,32 @@ CREATE TABLE scoped_owners (
 INSERT INTO scoped_owners SELECT id, agent, name, anonymous, '%unlisted' FROM owners;
 DROP TABLE owners;
 ALTER TABLE scoped_owners RENAME TO owners;
+
+-- `artifacts` is 1 if a segment has only artifacts' events, which a list may leave out. A large
+-- segment has no `events`, and is the `size` bytes of an `object`. SQLite keeps 0, 1 and NULL in a row's
+-- header, so reading these columns never walks the pages of `events`.
+ALTER TABLE segments ADD artifacts INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE segments ADD object INTEGER;
+ALTER TABLE segments ADD size INTEGER;
+
+-- The contents of large objects, in order of `number`.
+CREATE TABLE pieces (
+    object INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    bytes  BLOB NOT NULL,
+    UNIQUE (object, number)
+) STRICT;
+
+-- The objects that no segment has: those being written, and those yet to be deleted. An erasure finds
+-- them by the name of their owner.
+CREATE TABLE loose_objects (
+    object INTEGER PRIMARY KEY,
+    owner  TEXT NOT NULL
+) STRICT;
+
+-- The bytes of each owner's tasks on all agents, and two totals. There is no row for none. The
+-- migration counts the tasks that there are.
+CREATE TABLE usage (
+    name  TEXT PRIMARY KEY,
+    bytes INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -1,9 +1,9 @@
 //! A page of one owner's tasks.
 
-use duta_engine::store::{TaskPage, TaskQuery};
+use duta_engine::store::{Bounded, TaskPage, TaskQuery};
 use rusqlite::{Connection, Result, Row, named_params};
 
-use super::read::{self, number};
+use super::read::{self, FoundTask, number};
 use super::scopes;
 
 /// What tasks are sorted by: status time, then key.
@@ -19,7 +19,7 @@ struct PageBounds {
     limit: i64,
 }
 
-pub(super) fn page(db: &Connection, query: &TaskQuery) -> Result<TaskPage> {
+pub(super) fn page(db: &Connection, query: &TaskQuery, room: usize) -> Result<Bounded<TaskPage>> {
     let state = query.state.map(|state| state.number());
     let (mut sort_keys, mut total) = (Vec::new(), 0);
     for (owner, needed) in scopes::groups(db, &query.agent, &query.owner)? {
@@ -42,8 +42,12 @@ pub(super) fn page(db: &Connection, query: &TaskQuery) -> Result<TaskPage> {
     }
     sort_keys.sort_unstable_by(|a, b| b.cmp(a));
     let keys = sort_keys.iter().take(query.limit).map(|(_, key)| *key);
-    let tasks = read::tasks(db, keys, query.budget)?;
-    Ok(TaskPage { more: tasks.len() < sort_keys.len(), tasks, total })
+    let found = read::find_tasks(db, keys, query.budget, query.with_artifacts)?;
+    let more = found.len() < sort_keys.len();
+    read::within(found.iter().map(FoundTask::size).sum(), room, || {
+        let tasks = found.into_iter().map(|task| task.fetch(db)).collect::<Result<_>>()?;
+        Ok(TaskPage { tasks, more, total })
+    })
 }
 
 /// Reads a short range of the index for each state. One query over all states would sort them all.

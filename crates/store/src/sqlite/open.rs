@@ -7,6 +7,7 @@ use std::time::Duration;
 use duta_trust::gitignore::{DATA_FILES, create_folder};
 use rusqlite::{Connection, OpenFlags};
 
+use super::usage;
 use crate::{FORMAT, OpenError};
 
 pub(super) const DATABASE: &str = "duta.db";
@@ -16,7 +17,7 @@ pub(super) const LOCK: &str = "duta.lock";
 pub(super) const MIGRATED: &str = "migrated";
 /// "Duta" in ASCII.
 const APPLICATION_ID: i32 = 0x4475_7461;
-const CACHED_STATEMENTS: usize = 64;
+const CACHED_STATEMENTS: usize = 96;
 /// The SQL that takes a database from each format version to the next, starting at an empty one.
 const MIGRATIONS: [&str; FORMAT as usize] =
     [include_str!("schema.sql"), include_str!("format_2.sql")];
@@ -134,6 +135,7 @@ pub(super) fn migrate(connection: &mut Connection, from: u32) -> rusqlite::Resul
     }
     let transaction = connection.transaction()?;
     pending.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+    usage::recount(&transaction)?;
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()

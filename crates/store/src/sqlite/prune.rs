@@ -7,7 +7,7 @@ use duta_trust::audit::{Checkpoint, Gap};
 use duta_types::TaskState;
 use rusqlite::{Connection, Result, Row};
 
-use super::{documents, links, read, webhooks};
+use super::{documents, links, read, segments, webhooks};
 
 /// The keys of the tasks whose events or notes cannot be read. It reads a store of any format.
 pub(super) fn unreadable_tasks(db: &Connection) -> Result<Vec<i64>> {
@@ -16,7 +16,7 @@ pub(super) fn unreadable_tasks(db: &Connection) -> Result<Vec<i64>> {
         let packed = row.get_ref(5)?.as_blob_or_null()?;
         let mut log =
             Vec::from_iter(packed.map(|bytes| Segment { first: 1, bytes: bytes.to_vec().into() }));
-        log.extend(read::unpacked(db, read::number(row, 0)?, 0, usize::MAX)?);
+        log.extend(segments::all(db, read::number(row, 0)?)?);
         let Some(state) = TaskState::from_number(row.get::<_, u8>(1)?) else { return Ok(false) };
         Ok(is_readable(state, row.get(2)?, read::number(row, 3)?, row.get_ref(4)?.as_blob()?, log))
     })

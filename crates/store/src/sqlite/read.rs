@@ -3,10 +3,12 @@
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use duta_engine::store::{Fence, Segment, StoredTask, TaskHead};
+use duta_engine::store::{Bounded, Fence, Segment, StoredTask, TaskHead};
 use duta_engine::{Owner, Scopes, TaskId};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, Row};
+
+use super::segments::{self, FoundSegment};
 
 /// Selects tasks' heads. It also works on format 1, whose owners have no scopes, because a copy
 /// reads an old store without migrating it.
@@ -15,9 +17,46 @@ pub(super) const HEADS: &str = "
            notes, packed, frozen, owners.*
     FROM tasks JOIN owners ON owners.id = tasks.owner";
 
-pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<StoredTask>> {
-    let found = row(db, id.key)?.filter(|stored| stored.head.id == id);
-    found.map(|stored| with_log(db, stored)).transpose()
+/// A task whose segments have been found, and not yet fetched.
+pub(super) struct FoundTask {
+    /// The head, with as much of the log as is packed in its row.
+    row: StoredTask,
+    rest: Vec<FoundSegment>,
+}
+
+impl FoundTask {
+    fn new(db: &Connection, row: StoredTask, with_artifacts: bool) -> Result<Self> {
+        Ok(Self { rest: segments::find(db, row.head.id.key, 0, usize::MAX, with_artifacts)?, row })
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.row.size() + self.rest.iter().map(|found| found.size).sum::<usize>()
+    }
+
+    pub(super) fn fetch(mut self, db: &Connection) -> Result<StoredTask> {
+        segments::fetch(db, &self.rest, &mut self.row.segments).map(|()| self.row)
+    }
+}
+
+/// Calls `fetch` only if the `size` of what it reads fits in `room`.
+pub(super) fn within<T>(
+    size: usize,
+    room: usize,
+    fetch: impl FnOnce() -> Result<T>,
+) -> Result<Bounded<T>> {
+    if size > room { Ok(Bounded::Needs(size)) } else { fetch().map(Bounded::Fits) }
+}
+
+pub(super) fn task(
+    db: &Connection,
+    id: TaskId,
+    room: usize,
+) -> Result<Bounded<Option<StoredTask>>> {
+    let Some(row) = row(db, id.key)?.filter(|stored| stored.head.id == id) else {
+        return Ok(Bounded::Fits(None));
+    };
+    let found = FoundTask::new(db, row, true)?;
+    within(found.size(), room, || found.fetch(db).map(Some))
 }
 
 /// A task's head, with no more of its log than is packed in its row.
@@ -51,61 +90,35 @@ pub(super) fn head(row: &Row<'_>) -> Result<(TaskHead, Option<Bytes>)> {
     Ok((head, row.get_ref(12)?.as_blob_or_null()?.map(Bytes::copy_from_slice)))
 }
 
-/// Completes the log of a [`row`].
-fn with_log(db: &Connection, mut stored: StoredTask) -> Result<StoredTask> {
-    stored.segments.extend(unpacked(db, stored.head.id.key, 0, usize::MAX)?);
-    Ok(stored)
-}
-
 pub(super) fn segments(
     db: &Connection,
     key: u64,
     after: u64,
     budget: usize,
-) -> Result<Vec<Segment>> {
-    let mut segments = unpacked(db, key, after, budget)?;
-    if segments.first().is_none_or(|next| next.first > after + 1)
+    room: usize,
+) -> Result<Bounded<Vec<Segment>>> {
+    let (mut log, found) = (Vec::new(), segments::find(db, key, after, budget, true)?);
+    if found.first().is_none_or(|next| next.first > after + 1)
         && let Some(row) = row(db, key)?.filter(|row| row.head.last > after)
     {
-        segments.splice(..0, row.segments);
+        log = row.segments;
     }
-    Ok(segments)
+    let sizes = log.iter().map(|packed| packed.bytes.len()).chain(found.iter().map(|it| it.size));
+    within(sizes.sum(), room, || segments::fetch(db, &found, &mut log).map(|()| log))
 }
 
-pub(super) fn unpacked(
-    db: &Connection,
-    key: u64,
-    after: u64,
-    mut budget: usize,
-) -> Result<Vec<Segment>> {
-    let sql = "SELECT first, events FROM segments WHERE task = ? AND last > ? ORDER BY last";
-    let mut select = db.prepare_cached(sql)?;
-    let mut rows = select.query([key.cast_signed(), after.cast_signed()])?;
-    let mut segments = Vec::new();
-    while let Some(row) = rows.next()? {
-        let bytes = row.get_ref(1)?.as_blob()?;
-        segments.push(Segment { first: number(row, 0)?, bytes: Bytes::copy_from_slice(bytes) });
-        budget = budget.saturating_sub(bytes.len());
-        if budget == 0 {
-            break;
-        }
-    }
-    Ok(segments)
-}
-
-/// The tasks with these keys, and no more once their logs reach `budget` bytes.
-pub(super) fn tasks(
+/// Finds the tasks with these keys, and no more once their logs reach `budget` bytes.
+pub(super) fn find_tasks(
     db: &Connection,
     keys: impl IntoIterator<Item = u64>,
     mut budget: usize,
-) -> Result<Vec<StoredTask>> {
+    with_artifacts: bool,
+) -> Result<Vec<FoundTask>> {
     let mut tasks = Vec::new();
     for key in keys {
         let Some(row) = row(db, key)? else { continue };
-        let stored = with_log(db, row)?;
         budget =
-            budget.saturating_sub(stored.segments.iter().map(|segment| segment.bytes.len()).sum());
-        tasks.push(stored);
+            budget.saturating_sub(tasks.push_mut(FoundTask::new(db, row, with_artifacts)?).size());
         if budget == 0 {
             break;
         }

@@ -26,7 +26,8 @@ const TABLES: [(&str, &str); 5] = [
 ];
 
 /// The tables whose orphaned pages can be read on their own.
-const ROW_ID_TABLES: [&str; 6] = ["tasks", "segments", "claims", "webhooks", "entries", "links"];
+const ROW_ID_TABLES: [&str; 7] =
+    ["tasks", "segments", "pieces", "claims", "webhooks", "entries", "links"];
 
 /// What was saved of a damaged store, and what was not.
 #[derive(Debug)]

@@ -52,5 +52,6 @@ pub(super) fn unscoped(
     );
     let mut select = db.prepare(&sql)?;
     let keys = select.query_map([before.cast_signed(), limit as i64], |row| number(row, 0))?;
-    read::tasks(db, keys.collect::<Result<Vec<_>>>()?, budget)
+    let found = read::find_tasks(db, keys.collect::<Result<Vec<_>>>()?, budget, true)?;
+    found.into_iter().map(|task| task.fetch(db)).collect()
 }

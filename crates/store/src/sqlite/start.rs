@@ -16,13 +16,14 @@ use super::idempotency_keys::UnindexedKeys;
 use super::last_commit::LastCommit;
 use super::open::{self, DATABASE, DirectoryLock, MIGRATED, WAL};
 use super::writer::StoreFiles;
-use super::{batch, copy, links};
+use super::{batch, copy, links, objects};
 use crate::{AcceptedLoss, OpenError};
 
 /// A database that is ready for writing.
 pub(super) struct OpenedDatabase {
     pub(super) connection: Connection,
     pub(super) unindexed: UnindexedKeys,
+    pub(super) next_object: i64,
     // The files hold the lock, so they are dropped after the connection has closed.
     pub(super) files: StoreFiles,
 }
@@ -137,8 +138,9 @@ impl<'a> CheckedDatabase<'a> {
             .and_then(|()| LastCommit::start(directory, &tip))
             .map_err(OpenError::of_directory(directory))?;
         let unindexed = UnindexedKeys::read(&connection).map_err(failed)?;
+        let next_object = objects::next(&connection).map_err(failed)?;
         let files = StoreFiles { path: directory.join(DATABASE), last_commit, _lock: lock };
-        Ok(OpenedDatabase { connection, unindexed, files })
+        Ok(OpenedDatabase { connection, unindexed, next_object, files })
     }
 }
 

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use async_trait::async_trait;
 use duta_engine::store::{
     AdminQueries, AuditPosition, AuditTable, Bounded, CommitError, Cutoff, DeliveryProgress,
-    DocumentQuery, DocumentTable, Fence, IdempotencyKey, IdempotencyTable, ScopeChange, SearchPage,
-    Segment, StoreCounts, StoreError, StoredDocument, StoredTask, TaskHead, TaskLog, TaskPage,
-    TaskQuery, TaskSearch, TaskUpkeep, TaskWrite, Webhook, WebhookRegistration, WebhookTable,
+    DiskSpace, DocumentQuery, DocumentTable, Eviction, Fence, IdempotencyKey, IdempotencyTable,
+    ScopeChange, SearchPage, Segment, StoreCounts, StoreError, StoreUsage, StoredDocument,
+    StoredTask, TaskHead, TaskLog, TaskPage, TaskQuery, TaskSearch, TaskUpkeep, TaskWrite,
+    UsageTable, Webhook, WebhookRegistration, WebhookTable,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit::AuditLink;
@@ -20,17 +21,22 @@ use parking_lot::Mutex;
 
 use super::batch::WriterCommand;
 use super::idempotency_keys::UnindexedKeys;
+use super::large_writes::OpenObjects;
+use super::objects::PIECE;
 use super::readers::Readers;
 use super::writer::SqliteWriter;
-use super::{admin_queries, documents, expiry, links, list, open, read, scopes, start, webhooks};
+use super::{
+    admin_queries, documents, expiry, links, list, open, read, scopes, start, usage, webhooks,
+};
 use crate::change::{Change, ChangeResult, NewWebhook, never_refused, was_applied};
 use crate::{AcceptedLoss, OpenError};
 
 /// One server's tasks in a SQLite database, which is a file or is in memory.
 pub struct Sqlite {
     // The readers are dropped first, so that the writer can fold the write-ahead log into the file.
-    readers: Readers,
-    writer: SqliteWriter,
+    pub(super) readers: Readers,
+    pub(super) writer: SqliteWriter,
+    pub(super) objects: OpenObjects,
     keys: Arc<dyn KeyringSource>,
     unindexed: Arc<UnindexedKeys>,
     /// The group at which the next batch of a purge starts to look.
@@ -49,7 +55,8 @@ impl Sqlite {
         let writer =
             SqliteWriter::start(connection, Some(opened.files), keys.clone(), unindexed.clone())
                 .map_err(OpenError::of_directory(directory))?;
-        Ok(Self { readers, writer, keys, unindexed, purged_upto: AtomicI64::new(0) })
+        let objects = OpenObjects::starting_at(opened.next_object);
+        Ok(Self { readers, writer, objects, keys, unindexed, purged_upto: AtomicI64::new(0) })
     }
 
     /// Makes an empty store with new keys, which writes no file. Its tasks and keys are lost when
@@ -62,7 +69,8 @@ impl Sqlite {
         let unindexed = Arc::new(UnindexedKeys::default());
         let writer = SqliteWriter::start(connection, None, keys.clone(), unindexed.clone())
             .map_err(|error| failed(&error))?;
-        Ok(Self { readers, writer, keys, unindexed, purged_upto: AtomicI64::new(0) })
+        let objects = OpenObjects::starting_at(1);
+        Ok(Self { readers, writer, objects, keys, unindexed, purged_upto: AtomicI64::new(0) })
     }
 
     /// Lets a server start on the store in `directory` as that now is, even if it is gone or has
@@ -76,6 +84,10 @@ impl Sqlite {
         Arc::clone(&self.keys)
     }
 
+    pub(super) async fn disk_space(&self) -> Result<Option<DiskSpace>, StoreError> {
+        self.readers.query(usage::disk_space).await
+    }
+
     async fn submit(&self, change: Change) -> ChangeResult {
         self.writer.submit(WriterCommand::Change(change)).await
     }
@@ -84,7 +96,11 @@ impl Sqlite {
 #[async_trait]
 impl TaskLog for Sqlite {
     async fn commit(&self, write: Box<TaskWrite>) -> Result<Vec<Webhook>, CommitError> {
-        self.submit(Change::Write(write)).await
+        match write.log_size() > PIECE {
+            // It is boxed, so that the future of a small write stays small.
+            true => Box::pin(self.commit_large(write)).await,
+            false => self.submit(Change::Write(write)).await,
+        }
     }
 
     async fn load_within(
@@ -92,8 +108,7 @@ impl TaskLog for Sqlite {
         id: TaskId,
         room: usize,
     ) -> Result<Bounded<Option<StoredTask>>, StoreError> {
-        let task = self.readers.query(move |db| read::task(db, id)).await?;
-        Ok(Bounded::measured(task, |task| task.as_ref().map_or(0, StoredTask::size), room))
+        self.readers.query(move |db| read::task(db, id, room)).await
     }
 
     async fn head(&self, key: u64) -> Result<Option<TaskHead>, StoreError> {
@@ -107,8 +122,7 @@ impl TaskLog for Sqlite {
         budget: usize,
         room: usize,
     ) -> Result<Bounded<Vec<Segment>>, StoreError> {
-        let segments = self.readers.query(move |db| read::segments(db, key, after, budget)).await?;
-        Ok(Bounded::measured(segments, |all| all.iter().map(|it| it.bytes.len()).sum(), room))
+        self.readers.query(move |db| read::segments(db, key, after, budget, room)).await
     }
 
     async fn list_within(
@@ -116,8 +130,7 @@ impl TaskLog for Sqlite {
         query: TaskQuery,
         room: usize,
     ) -> Result<Bounded<TaskPage>, StoreError> {
-        let page = self.readers.query(move |db| list::page(db, &query)).await?;
-        Ok(Bounded::measured(page, |page| page.tasks.iter().map(StoredTask::size).sum(), room))
+        self.readers.query(move |db| list::page(db, &query, room)).await
     }
 
     async fn context_scopes(
@@ -155,6 +168,7 @@ impl TaskUpkeep for Sqlite {
         if !purge.is_empty() {
             never_refused(self.writer.submit(WriterCommand::Purge(purge.into())).await)?;
         }
+        self.delete_leftovers().await?;
         self.purged_upto.store(resume_at.unwrap_or(0), Ordering::Relaxed);
         Ok(resume_at.is_some())
     }
@@ -170,6 +184,31 @@ impl TaskUpkeep for Sqlite {
 
     async fn rescope(&self, changes: Vec<ScopeChange>) -> Result<(), StoreError> {
         never_refused(self.writer.submit(WriterCommand::Rescope(changes)).await).map(drop)
+    }
+}
+
+#[async_trait]
+impl UsageTable for Sqlite {
+    async fn usage(&self, owners: Vec<Owner>) -> Result<StoreUsage, StoreError> {
+        self.readers.query(move |db| usage::of_owners(db, &owners)).await
+    }
+
+    async fn owners_above(&self, bytes: u64) -> Result<Vec<(Owner, u64)>, StoreError> {
+        self.readers.query(move |db| usage::owners_above(db, bytes)).await
+    }
+
+    async fn evictable(
+        &self,
+        eviction: Eviction,
+        limit: usize,
+    ) -> Result<Vec<(TaskId, u64)>, StoreError> {
+        self.readers.query(move |db| usage::evictable(db, eviction, limit)).await
+    }
+
+    async fn evict(&self, keys: Vec<u64>) -> Result<(), StoreError> {
+        let tasks = keys.into_iter().map(u64::cast_signed).collect();
+        never_refused(self.writer.submit(WriterCommand::DeleteTasks(tasks)).await)?;
+        self.delete_leftovers().await
     }
 }
 

@@ -1,9 +1,7 @@
-//! Writing the rows of tasks and of their segments.
+//! Writing the rows of tasks.
 
 use duta_engine::store::TaskHead;
 use rusqlite::{Connection, Result, params};
-
-use crate::rows::SegmentRow;
 
 pub(super) fn insert(
     db: &Connection,
@@ -46,10 +44,4 @@ pub(super) fn update(db: &Connection, head: &TaskHead, group: i64) -> Result<()>
         head.id.key.cast_signed(),
     ])?;
     Ok(())
-}
-
-pub(super) fn append(db: &Connection, row: &SegmentRow) -> Result<()> {
-    let mut insert = db.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?)")?;
-    let [task, first, last] = [row.task, row.segment.first, row.last].map(u64::cast_signed);
-    insert.execute((task, first, last, &*row.segment.bytes)).map(drop)
 }

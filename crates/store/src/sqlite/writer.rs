@@ -1,4 +1,4 @@
-//! The writer thread. It commits whatever was queued during the last sync, with no timer.
+//! The writer thread. It commits what was queued during the last sync, up to a size, with no timer.
 
 use std::future::poll_fn;
 use std::io;
@@ -21,10 +21,13 @@ use super::checkpoint::Checkpointer;
 use super::file_watch::FileWatch;
 use super::idempotency_keys::UnindexedKeys;
 use super::last_commit::LastCommit;
+use super::objects::PIECE;
 use super::open::DirectoryLock;
+use crate::batching::BatchLimits;
 use crate::change::{ChangeResult, closed};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
+const BATCH: BatchLimits = BatchLimits { small_changes: usize::MAX, large_bytes: PIECE };
 
 pub(super) struct SqliteWriter {
     shared: Arc<WriterState>,
@@ -69,6 +72,7 @@ impl Drop for SubmitGuard {
 
 struct QueuedCommand {
     command: WriterCommand,
+    size: usize,
     done: oneshot::Sender<ChangeResult>,
 }
 
@@ -113,11 +117,11 @@ impl SqliteWriter {
     }
 
     pub(super) async fn submit(&self, command: WriterCommand) -> ChangeResult {
-        let (done, outcome) = oneshot::channel();
+        let ((done, outcome), size) = (oneshot::channel(), command.size());
         let is_first = match &mut *self.shared.queue.lock() {
             CommandQueue { closed: true, .. } => return Err(closed().into()),
             CommandQueue { commands, .. } => {
-                commands.push(QueuedCommand { command, done });
+                commands.push(QueuedCommand { command, size, done });
                 commands.len() == 1
             }
         };
@@ -198,7 +202,7 @@ impl WriterThread {
                 if let (Some(files), Some(checkpointer)) = (&mut self.files, &mut self.checkpointer)
                 {
                     files.last_commit.advance(&self.cache.tip);
-                    checkpointer.committed(commands.len());
+                    checkpointer.committed(commands.len(), commands.iter().map(|it| it.size).sum());
                 }
                 let load = &self.shared.load;
                 load.store(
@@ -219,7 +223,7 @@ impl WriterThread {
         }
     }
 
-    /// Waits until commands are submitted, the store closes, or a probe is due.
+    /// Waits until commands are submitted, the store closes, or a probe is due, and takes a batch.
     fn take(&self) -> CommandQueue {
         let WriterState { queue, filled, healthy, .. } = &*self.shared;
         let mut queue = queue.lock();
@@ -229,8 +233,14 @@ impl WriterThread {
         } else {
             filled.wait_while_for(&mut queue, idle, PROBE_INTERVAL);
         }
-        let (commands, closed) = (Vec::with_capacity(queue.commands.len()), queue.closed);
-        std::mem::replace(&mut queue, CommandQueue { commands, submitted: None, closed })
+        let commands = BATCH.take(&mut queue.commands, |queued| queued.size);
+        // The commands that are left over stay submitted.
+        let submitted = if queue.commands.is_empty() {
+            queue.submitted.take()
+        } else {
+            queue.submitted.clone()
+        };
+        CommandQueue { commands, submitted, closed: queue.closed }
     }
 
     fn commit(&mut self, commands: &[QueuedCommand]) -> Vec<ChangeResult> {

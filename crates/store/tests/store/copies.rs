@@ -76,7 +76,11 @@ async fn a_store_comes_back_whole_through_postgresql_and_backups_of_both_kinds()
     let (original, work) = (populated_directory().await, TempDir::new().unwrap());
     let whole = contents(original.path());
     let empty = whole.0.iter().filter(|(_, rows)| rows.is_empty()).map(|(table, _)| table);
-    assert_eq!(Vec::from_iter(empty), ["keys", "probe"], "a table is not furnished");
+    assert_eq!(
+        Vec::from_iter(empty),
+        ["keys", "loose_objects", "probe"],
+        "a table is not furnished"
+    );
     let path = |name: &str| work.path().join(name);
     let database = async || Scratch::new().await.url().parse().unwrap();
 

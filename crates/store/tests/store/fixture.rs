@@ -166,6 +166,37 @@ pub(crate) fn then(before: &TaskWrite, state: TaskState, bytes: &[u8]) -> TaskWr
     }
 }
 
+/// The line of an artifact's event, with `size` bytes of text that does not repeat within a piece.
+pub(crate) fn artifact(size: usize) -> String {
+    let text: String = (0..size.div_ceil(8)).map(|n| format!("{n:8}")).collect();
+    let parts = format!(r#"[{{"text":"{}"}}]"#, &text[..size]);
+    format!(r#"{{"artifact":{{"artifact":{{"artifactId":"a","parts":{parts}}}}}}}"#) + "\n"
+}
+
+/// The line of a status event.
+pub(crate) const STATUS: &str = "{\"status\":{\"at\":1,\"state\":2}}\n";
+
+/// The write of these events after `before`.
+pub(crate) fn then_lines(before: &TaskWrite, state: TaskState, lines: &[&str]) -> TaskWrite {
+    let mut write = then(before, state, lines.concat().as_bytes());
+    write.head.last = before.head.last + lines.len() as u64;
+    write
+}
+
+/// A new task of `owner`'s that has completed with a result of `size` bytes.
+pub(crate) fn with_result(key: u64, owner: &str, size: usize) -> TaskWrite {
+    let mut write = task(key, owner, TaskState::Completed, 1);
+    write.segment =
+        Some(Segment { first: 1, bytes: [STATUS, &artifact(size), STATUS].concat().into() });
+    write.head.last = 3;
+    write
+}
+
+/// The bytes of a log, however it is cut into segments.
+pub(crate) fn joined(segments: &[Segment]) -> Vec<u8> {
+    Vec::from_iter(segments.iter().map(|segment| &*segment.bytes)).concat()
+}
+
 pub(crate) fn query_for(owner: &str) -> TaskQuery {
     TaskQuery {
         agent: "agent".into(),

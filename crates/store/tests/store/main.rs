@@ -3,12 +3,14 @@
 
 mod admin_queries;
 mod audit;
+mod bounded_reads;
 mod connecting;
 mod copies;
 mod documents;
 mod expiry;
 mod fixture;
 mod idempotency_keys;
+mod large_tasks;
 mod listing;
 mod log;
 mod memory;
@@ -17,5 +19,6 @@ mod replicas;
 mod scopes;
 mod scratch;
 mod sqlite;
+mod usage;
 mod webhooks;
 mod wire;
