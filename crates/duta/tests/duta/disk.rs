@@ -195,8 +195,7 @@ async fn tasks_that_cannot_be_read_are_counted_once_and_the_others_still_expire(
     let http = host.http_as("a");
     let (small, large) = (http.say("ask").await, send(&http, &large("do", "ask")).await.json);
     let store = host.service.engine().store();
-    let key = TaskId::parse(small["task"]["id"].as_str().unwrap()).unwrap().key;
-    let head = store.head(key).await.unwrap().unwrap();
+    let head = store.head(store.last_key().await.unwrap()).await.unwrap().unwrap();
     // There are more of them than one batch has, and they are older than the others.
     for key in 1..=40 {
         let (id, time) = (TaskId { key, ..head.id }, head.time.before(Duration::from_secs(1)));

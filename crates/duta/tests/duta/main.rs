@@ -27,7 +27,6 @@ mod rpc;
 mod rules;
 mod scopes;
 #[path = "../../../store/tests/store/scratch.rs"]
-#[expect(dead_code, reason = "the store's own tests use the rest")]
 mod scratch;
 mod sign_in;
 mod streams;

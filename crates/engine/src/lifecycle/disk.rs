@@ -203,7 +203,7 @@ impl Engine {
     }
 }
 
-/// About how many bytes `write` adds to its task. A change of the notes shows at the next reading.
+/// About how many bytes `write` adds to its task. Later notes and webhooks show at the next reading.
 pub(super) fn growth(write: &TaskWrite) -> u64 {
     (write.log_size() + if write.fence.is_none() { write.head.size() } else { 0 }) as u64
 }

@@ -44,33 +44,35 @@ impl Engine {
 
     /// Returns how many bytes anonymous callers still have.
     async fn evict_down_to(&self, goal: u64, eviction: Eviction) -> Result<u64, StoreError> {
-        loop {
-            let stored = self.anonymous_bytes().await?;
-            if stored <= goal || !self.evict_some(stored - goal, eviction).await? {
-                return Ok(stored);
+        let mut stored = self.anonymous_bytes().await?;
+        while stored > goal {
+            let candidates = self.0.store.evictable(eviction, CANDIDATES).await?;
+            let (mut rest, mut has_evicted) = (&candidates[..], false);
+            while stored > goal && !rest.is_empty() {
+                let batch = next_batch(&mut rest, BATCH_BYTES.min(stored - goal));
+                has_evicted |= self.evict(batch, eviction).await?;
+                // Another replica may be evicting too, so the store is asked each time.
+                stored = self.anonymous_bytes().await?;
+            }
+            if !has_evicted {
+                break;
             }
         }
+        Ok(stored)
     }
 
-    /// Frees up to about `excess` bytes, and returns whether it freed any.
-    async fn evict_some(&self, excess: u64, eviction: Eviction) -> Result<bool, StoreError> {
-        let candidates = self.0.store.evictable(eviction, CANDIDATES).await?;
-        let (mut rest, mut freed) = (&candidates[..], 0);
-        while freed < excess && !rest.is_empty() {
-            let mut batch = next_batch(&mut rest, BATCH_BYTES.min(excess - freed)).to_vec();
-            if eviction == Eviction::Waiting {
-                // They are ended first, so that their agents and their readers let go of them.
-                let ids = Vec::from_iter(batch.iter().map(|(id, _)| *id));
-                let ended = self.stop_waiting(&ids, |_, head| reason_to_drop(head)).await;
-                batch.retain(|(id, _)| ended.contains(id));
-            }
-            if !batch.is_empty() {
-                self.0.store.evict(batch.iter().map(|(id, _)| id.key).collect()).await?;
-                self.0.disk.outdated.notify_one();
-                freed += batch.iter().map(|(_, bytes)| bytes).sum::<u64>();
-            }
+    /// Returns whether any task of `batch` could give way.
+    async fn evict(&self, batch: &[(TaskId, u64)], eviction: Eviction) -> Result<bool, StoreError> {
+        let mut ids = Vec::from_iter(batch.iter().map(|(id, _)| *id));
+        if eviction == Eviction::Waiting {
+            // They are ended first, so that their agents and their readers let go of them.
+            ids = self.stop_waiting(&ids, |_, head| reason_to_drop(head)).await;
         }
-        Ok(freed > 0)
+        if !ids.is_empty() {
+            self.0.store.evict(ids.iter().map(|id| id.key).collect()).await?;
+            self.0.disk.outdated.notify_one();
+        }
+        Ok(!ids.is_empty())
     }
 
     async fn anonymous_bytes(&self) -> Result<u64, StoreError> {

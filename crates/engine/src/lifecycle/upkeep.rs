@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use duta_types::{Error, Timestamp};
+use duta_types::{Error, ErrorKind, Timestamp};
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -148,8 +148,11 @@ impl Engine {
             }
         };
         let cause = AuditCause::internal("ExpireTask", &machine);
-        self.end_idle(&writer, &mut machine, TurnEnd::Stopped(reason), cause).await?;
-        Ok(StopOutcome::Ended)
+        match self.end_idle(&writer, &mut machine, TurnEnd::Stopped(reason), cause).await {
+            // Another replica has changed the task first, which is no failure.
+            Err(error) if error.kind() == ErrorKind::UnsupportedOperation => Ok(StopOutcome::Left),
+            ended => ended.map(|()| StopOutcome::Ended),
+        }
     }
 }
 

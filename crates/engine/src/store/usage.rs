@@ -1,6 +1,7 @@
 //! How many bytes the callers have stored, and making room among the anonymous ones.
 //!
-//! A task counts for its current owner, with its log and the [size of its head](super::TaskHead::size).
+//! A task counts for its current owner, with its log, its [head](super::TaskHead::size) and its
+//! [webhooks](super::Webhook::size).
 
 use async_trait::async_trait;
 

@@ -173,6 +173,11 @@ pub enum DeliveryProgress {
 }
 
 impl Webhook {
+    /// The bytes that it counts for as stored, with its task.
+    pub fn size(&self) -> usize {
+        self.id.len() + self.url.len() + self.settings.len()
+    }
+
     /// Applies `progress`, where the task has events up to `last`.
     pub fn advance(&mut self, progress: &DeliveryProgress, last: u64) {
         let since = |now: &Timestamp| self.failure.as_ref().map_or(*now, |(since, _)| *since);

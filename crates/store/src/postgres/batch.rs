@@ -314,13 +314,22 @@ impl PostgresBatch {
             self.delete_webhook(same.serial);
         }
         let sender = (webhook.state == WebhookState::Due).then_some(self.replica);
+        self.count_bytes(webhook.task, webhook.size() as i64);
         self.rewritten.insert(webhook.serial);
         self.webhooks.insert(webhook.serial, (webhook, sender));
     }
 
     fn delete_webhook(&mut self, serial: u64) {
-        self.webhooks.remove(&serial);
+        if let Some((webhook, _)) = self.webhooks.remove(&serial) {
+            self.count_bytes(webhook.task, -(webhook.size() as i64));
+        }
         self.rewritten.insert(serial);
+    }
+
+    fn count_bytes(&mut self, task: u64, bytes: i64) {
+        if let Some(task) = self.tasks.get(&task) {
+            self.usage.add(&task.counted_for, bytes);
+        }
     }
 
     /// The statements that record what was decided.

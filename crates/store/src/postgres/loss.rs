@@ -17,7 +17,7 @@ use super::journal::{Journal, JournalEntry, TaskVersion};
 use super::lease::Membership;
 use super::pool::PgPool;
 use super::sql::{Sql, sql};
-use super::{documents, links};
+use super::{documents, links, usage};
 use crate::audit_chain::ChainEnd;
 
 /// A gap's record names at most so many of its checkpoints, the latest.
@@ -158,8 +158,15 @@ impl LostCommits {
             .column(&self.rolled_back, |task| task.last.cast_signed())
             .column(&self.rolled_back, |task| task.epoch.cast_signed())
             .bind(replica);
-        let delete = sql("DELETE FROM duta_webhooks WHERE serial = ANY($1)")
-            .column(&self.deleted_webhooks, |serial| serial.cast_signed());
+        let delete = format!(
+            "WITH deleted AS (DELETE FROM duta_webhooks AS w WHERE serial = ANY($1)
+                              RETURNING task, {} AS size) {}",
+            usage::WEBHOOK_SIZE,
+            usage::count(
+                "SELECT owner, anonymous, -size FROM deleted JOIN duta_tasks ON key = task"
+            )
+        );
+        let delete = sql(delete).column(&self.deleted_webhooks, |serial| serial.cast_signed());
         let retake = "
             INSERT INTO duta_claims (task, expires, digest, secret) SELECT * FROM unnest($1, $2, $3, $4)
             ON CONFLICT (digest) DO UPDATE

@@ -20,10 +20,17 @@ pub(super) const FOLD: &str = "
     INSERT INTO duta_usage (digest, name, bytes)
     SELECT digest, name, sum(bytes) FROM folded GROUP BY digest, name HAVING sum(bytes) <> 0";
 
+/// The bytes that a row of `duta_webhooks AS w` counts for.
+pub(super) const WEBHOOK_SIZE: &str =
+    "octet_length(w.id) + octet_length(w.url) + octet_length(w.settings)";
+
 /// The bytes that a row of `duta_tasks AS t` counts for.
 pub(super) fn task_size() -> String {
     let (overhead, log) = (TaskHead::OVERHEAD, logs::size("true"));
-    format!("({overhead} + octet_length(t.context) + octet_length(t.notes) + {log})")
+    format!(
+        "({overhead} + octet_length(t.context) + octet_length(t.notes) + {log}
+          + (SELECT coalesce(sum({WEBHOOK_SIZE}), 0) FROM duta_webhooks AS w WHERE w.task = t.key))"
+    )
 }
 
 /// A statement that adds to the tallies. The query `changes` selects an owner, whether that owner is

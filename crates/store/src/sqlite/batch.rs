@@ -228,9 +228,14 @@ impl<'a> SqliteBatch<'a> {
             Change::TakeKey(key) => self.take_key(key, keys),
             Change::PutDocuments { documents, .. } => documents::put_next(self.db, documents),
             Change::Audit(_) => Ok(Ok(Vec::new())),
-            Change::RegisterWebhook(new) => webhooks::register(self.db, new),
+            Change::RegisterWebhook(new) => {
+                self.recounting(new.task, |db| webhooks::register(db, new))
+            }
             Change::DeleteWebhook { serial, .. } => {
-                webhooks::delete(self.db, *serial).map(|()| Ok(Vec::new()))
+                if let Some(task) = webhooks::task_of(self.db, *serial)? {
+                    self.recounting(task, |db| webhooks::delete(db, *serial))?;
+                }
+                Ok(Ok(Vec::new()))
             }
             Change::AdvanceWebhook { serial, progress } => {
                 webhooks::advance(self.db, *serial, progress).map(|found| Ok(Vec::from_iter(found)))
@@ -283,7 +288,15 @@ impl<'a> SqliteBatch<'a> {
         };
 
         let group = cached_group.map_or_else(|| self.group_of(head), Ok)?;
-        self.count_bytes(write, counted.as_ref())?;
+        // Measuring a task takes longer than adding to it, so only the rarer changes do that.
+        let is_measured =
+            write.webhook.is_some() || counted.as_ref().is_some_and(|it| !it.has_same_owner);
+        match is_measured {
+            true => drop(usage::count_task(db, &mut self.usage, head.id.key.cast_signed(), -1)?),
+            false => {
+                self.usage.add_write(&head.owner, write, counted.as_ref().map(|it| it.notes_size))
+            }
+        }
         let old_tally = counted.map(|counted| counted.tally);
         match old_tally {
             None => tasks::insert(db, head, group, rows::packed(write).map(|bytes| &**bytes))?,
@@ -304,20 +317,21 @@ impl<'a> SqliteBatch<'a> {
             }
             spending::set(db, day, head.owner.as_str(), total)?;
         }
+        if is_measured {
+            usage::count_task(db, &mut self.usage, head.id.key.cast_signed(), 1)?;
+        }
         Ok(Ok(decision.due_webhooks))
     }
 
-    /// Counts the bytes of a write that has yet to be applied. An adopted task takes its bytes along.
-    fn count_bytes(&mut self, write: &TaskWrite, counted: Option<&CountedTask>) -> Result<()> {
-        let TaskHead { id, owner, .. } = &write.head;
-        if counted.is_some_and(|counted| !counted.has_same_owner)
-            && let Some((former, bytes)) = usage::of_task(self.db, id.key.cast_signed())?
-        {
-            self.usage.add(&former, -bytes);
-            self.usage.add(owner, bytes);
-        }
-        self.usage.add_write(owner, write, counted.map(|counted| counted.notes_size));
-        Ok(())
+    /// Makes a change to the task with this key, and counts the bytes that it adds or removes.
+    fn recounting<T>(
+        &mut self,
+        key: u64,
+        change: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        usage::count_task(self.db, &mut self.usage, key.cast_signed(), -1)?;
+        let changed = change(self.db)?;
+        usage::count_task(self.db, &mut self.usage, key.cast_signed(), 1).map(|_| changed)
     }
 
     /// The stored task that `head` is to replace, and how it is counted.
@@ -418,8 +432,9 @@ impl<'a> SqliteBatch<'a> {
         let mut task =
             self.db.prepare_cached("DELETE FROM tasks WHERE key = ? RETURNING owner, state")?;
         for key in tasks {
-            let Some((owner, bytes)) = usage::of_task(self.db, *key)? else { continue };
-            self.usage.add(&owner, -bytes);
+            let Some(owner) = usage::count_task(self.db, &mut self.usage, *key, -1)? else {
+                continue;
+            };
             self.tallies.move_task(task.query_row([key], |row| row.try_into()).optional()?, None);
             segments::delete_all(self.db, *key, &owner)?;
             webhooks::delete_all(self.db, key.cast_unsigned())?;

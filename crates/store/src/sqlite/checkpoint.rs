@@ -3,8 +3,10 @@
 //! The writer's automatic checkpoint holds up every commit. It must still run, since only it
 //! restarts the log, but this thread leaves it little to copy.
 
+use std::fs::File;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{Builder, JoinHandle};
 
@@ -23,13 +25,16 @@ pub(super) struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub(super) fn start(path: PathBuf) -> io::Result<Self> {
+    pub(super) fn start(path: PathBuf, file: Arc<File>) -> io::Result<Self> {
         let (wake, woken) = sync_channel(0);
         let thread = Builder::new().name("duta-checkpoint".to_owned()).spawn(move || {
             for () in woken {
                 // A failure is ignored here, because the writer will meet it too and report it.
                 let db = open::open_writer(&path).and_then(|db| open::prepare(&db).map(|()| db));
                 let _ = db.and_then(|db| db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
+                // SQLite syncs the database only once all of the log is copied. Under load that is
+                // in the writer's checkpoint, which would then wait for these pages too.
+                let _ = file.sync_data();
             }
         })?;
         Ok(Self { pending_changes: 0, pending_bytes: 0, thread: Some((wake, thread)) })

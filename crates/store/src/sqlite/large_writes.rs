@@ -21,6 +21,9 @@ use crate::rows::{self, SegmentRow};
 /// How many pieces may be in the writer's queue. One waits while another is being committed, and a
 /// write of middling size queues behind no more than those.
 const QUEUED_PIECES: usize = 2;
+/// Long reads are held up for this many commits at a time. It takes one to finish a checkpoint, and
+/// one more to restart the log.
+const PIECES_PER_PAUSE: i64 = 4;
 
 /// The objects that this process is writing.
 pub(super) struct OpenObjects {
@@ -98,7 +101,12 @@ impl Sqlite {
         bytes: &Bytes,
         owner: &Owner,
     ) -> Result<(), CommitError> {
+        let mut pause = None;
         for (number, start) in (0..).zip((0..bytes.len()).step_by(PIECE)) {
+            if number % PIECES_PER_PAUSE == 0 {
+                drop(pause.take());
+                pause = self.readers.pause_for_wal().await;
+            }
             let bytes = bytes.slice(start..bytes.len().min(start + PIECE));
             let piece = Piece { object, number, owner: owner.clone(), bytes };
             let _turn = self.objects.turns.acquire().await.map_err(|_| closed())?;

@@ -4,20 +4,27 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duta_engine::store::StoreError;
+use duta_engine::store::{Bounded, StoreError};
 use parking_lot::Mutex;
 use rusqlite::{Connection, Result};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{diagnose, open};
 use crate::change::closed;
 
 /// How many queries run at once.
 const SLOTS: u32 = 4;
+/// How many of them may be long reads, so that the others always have slots.
+const LONG_SLOTS: u32 = 2;
+/// A read of more bytes than this is long.
+const LONG_READ: usize = 1 << 20;
+/// A write-ahead log of this size has missed several restarts.
+const OVERGROWN_WAL: u64 = 48 << 20;
 
 pub(super) struct Readers {
     connections: Arc<ReadConnections>,
     slots: Arc<Semaphore>,
+    long_slots: Semaphore,
 }
 
 enum ReadConnections {
@@ -39,7 +46,11 @@ impl Readers {
     }
 
     fn new(connections: ReadConnections) -> Self {
-        Self { connections: connections.into(), slots: Semaphore::new(SLOTS as usize).into() }
+        Self {
+            connections: connections.into(),
+            slots: Semaphore::new(SLOTS as usize).into(),
+            long_slots: Semaphore::new(LONG_SLOTS as usize),
+        }
     }
 
     /// Runs `query` on a blocking thread, against the database as it is at one moment.
@@ -63,6 +74,30 @@ impl Readers {
             }
             StoreError(reason)
         })
+    }
+
+    /// Runs a query that keeps within the room that it is given. A long read waits for its turn.
+    pub(super) async fn query_within<T: Send + 'static>(
+        &self,
+        room: usize,
+        query: impl Fn(&Connection, usize) -> Result<Bounded<T>> + Clone + Send + 'static,
+    ) -> Result<Bounded<T>, StoreError> {
+        let short = query.clone();
+        match self.query(move |db| short(db, room.min(LONG_READ))).await? {
+            Bounded::Needs(bytes) if bytes <= room => {
+                let _turn = self.long_slots.acquire().await.map_err(|_| closed())?;
+                self.query(move |db| query(db, room)).await
+            }
+            answer => Ok(answer),
+        }
+    }
+
+    /// Holds up long reads if the write-ahead log has overgrown. It cannot restart while they overlap.
+    pub(super) async fn pause_for_wal(&self) -> Option<SemaphorePermit<'_>> {
+        let ReadConnections::File { path, .. } = &*self.connections else { return None };
+        let wal = path.with_file_name(open::WAL).metadata();
+        wal.ok().filter(|wal| wal.len() > OVERGROWN_WAL)?;
+        self.long_slots.acquire_many(LONG_SLOTS).await.ok()
     }
 
     /// Waits for the queries that are running. Later ones fail.

@@ -139,7 +139,9 @@ impl<'a> CheckedDatabase<'a> {
             .map_err(OpenError::of_directory(directory))?;
         let unindexed = UnindexedKeys::read(&connection).map_err(failed)?;
         let next_object = objects::next(&connection).map_err(failed)?;
-        let files = StoreFiles { path: directory.join(DATABASE), last_commit, _lock: lock };
+        let path = directory.join(DATABASE);
+        let file = File::open(&path).map_err(OpenError::of_directory(directory))?.into();
+        let files = StoreFiles { path, file, last_commit, _lock: lock };
         Ok(OpenedDatabase { connection, unindexed, next_object, files })
     }
 }

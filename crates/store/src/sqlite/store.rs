@@ -108,7 +108,7 @@ impl TaskLog for Sqlite {
         id: TaskId,
         room: usize,
     ) -> Result<Bounded<Option<StoredTask>>, StoreError> {
-        self.readers.query(move |db| read::task(db, id, room)).await
+        self.readers.query_within(room, move |db, room| read::task(db, id, room)).await
     }
 
     async fn head(&self, key: u64) -> Result<Option<TaskHead>, StoreError> {
@@ -122,7 +122,9 @@ impl TaskLog for Sqlite {
         budget: usize,
         room: usize,
     ) -> Result<Bounded<Vec<Segment>>, StoreError> {
-        self.readers.query(move |db| read::segments(db, key, after, budget, room)).await
+        self.readers
+            .query_within(room, move |db, room| read::segments(db, key, after, budget, room))
+            .await
     }
 
     async fn list_within(
@@ -130,7 +132,7 @@ impl TaskLog for Sqlite {
         query: TaskQuery,
         room: usize,
     ) -> Result<Bounded<TaskPage>, StoreError> {
-        self.readers.query(move |db| list::page(db, &query, room)).await
+        self.readers.query_within(room, move |db, room| list::page(db, &query, room)).await
     }
 
     async fn context_scopes(

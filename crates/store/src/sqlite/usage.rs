@@ -13,18 +13,30 @@ use crate::usage::{self, ALL_ANONYMOUS, ALL_NAMED, UsageChanges};
 static SIZE: LazyLock<String> = LazyLock::new(|| {
     format!(
         "{} + octet_length(context) + length(notes) + coalesce(length(packed), 0)
-         + (SELECT coalesce(sum(coalesce(size, length(events))), 0) FROM segments WHERE task = key)",
+         + (SELECT coalesce(sum(coalesce(size, length(events))), 0) FROM segments WHERE task = key)
+         + (SELECT coalesce(sum(octet_length(id) + octet_length(url) + length(settings)), 0)
+            FROM webhooks WHERE task = key)",
         TaskHead::OVERHEAD
     )
 });
 
-/// The owner of the task with this key, and the bytes that the task counts for.
-pub(super) fn of_task(db: &Connection, key: i64) -> Result<Option<(Owner, i64)>> {
+/// Adds all the bytes of the task with this key to its owner's tally, or takes them off with a `sign`
+/// of -1. Returns that owner, if there is such a task.
+pub(super) fn count_task(
+    db: &Connection,
+    changes: &mut UsageChanges,
+    key: i64,
+    sign: i64,
+) -> Result<Option<Owner>> {
     static SELECT: LazyLock<String> = LazyLock::new(|| {
-        format!("SELECT name, {} FROM tasks JOIN owners ON id = owner WHERE key = ?", *SIZE)
+        format!("SELECT name, {} FROM tasks JOIN owners ON owners.id = owner WHERE key = ?", *SIZE)
     });
-    let owned = |row: &Row<'_>| Ok((Owner::from_stored(row.get_ref(0)?.as_str()?), row.get(1)?));
-    db.prepare_cached(&SELECT)?.query_row([key], owned).optional()
+    let count = |row: &Row<'_>| {
+        let owner = Owner::from_stored(row.get_ref(0)?.as_str()?);
+        changes.add(&owner, sign * row.get::<_, i64>(1)?);
+        Ok(owner)
+    };
+    db.prepare_cached(&SELECT)?.query_row([key], count).optional()
 }
 
 pub(super) fn write(db: &Connection, changes: &UsageChanges) -> Result<()> {

@@ -74,6 +74,12 @@ pub(super) fn put(db: &Connection, webhook: &Webhook) -> Result<()> {
     Ok(())
 }
 
+/// The key of the task that has the webhook with this serial.
+pub(super) fn task_of(db: &Connection, serial: u64) -> Result<Option<u64>> {
+    let mut select = db.prepare_cached("SELECT task FROM webhooks WHERE serial = ?")?;
+    select.query_row([serial.cast_signed()], |row| read::number(row, 0)).optional()
+}
+
 pub(super) fn delete(db: &Connection, serial: u64) -> Result<()> {
     let mut delete = db.prepare_cached("DELETE FROM webhooks WHERE serial = ?")?;
     delete.execute([serial.cast_signed()]).map(drop)

@@ -1,5 +1,6 @@
 //! The writer thread. It commits what was queued during the last sync, up to a size, with no timer.
 
+use std::fs::File;
 use std::future::poll_fn;
 use std::io;
 use std::path::PathBuf;
@@ -38,6 +39,9 @@ pub(super) struct SqliteWriter {
 pub(super) struct StoreFiles {
     /// The database's file.
     pub(super) path: PathBuf,
+    /// The same file, to sync. Closing it drops this process's locks on the database, so it must
+    /// outlast every connection.
+    pub(super) file: Arc<File>,
     pub(super) last_commit: LastCommit,
     pub(super) _lock: DirectoryLock,
 }
@@ -102,9 +106,11 @@ impl SqliteWriter {
             load: AtomicUsize::new(0),
         });
         let path = || files.as_ref().map(|files| files.path.clone());
+        let checkpointer =
+            |files: &StoreFiles| Checkpointer::start(files.path.clone(), files.file.clone());
         let writer = WriterThread {
             shared: Arc::clone(&shared),
-            checkpointer: path().map(Checkpointer::start).transpose()?,
+            checkpointer: files.as_ref().map(checkpointer).transpose()?,
             file_watch: path().map(FileWatch::of).transpose()?,
             connection,
             keys,

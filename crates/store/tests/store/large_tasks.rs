@@ -126,15 +126,21 @@ async fn a_copy_keeps_artifacts_apart_and_a_salvage_drops_only_the_task_that_lac
 }
 
 #[tokio::test]
-async fn the_write_ahead_log_is_reused_while_large_results_keep_coming() {
+async fn the_write_ahead_log_is_reused_while_large_results_are_written_and_read() {
     let (store, write) = (Fixture::on(None).await, with_result(0, "a", 30 << 20));
-    let mut largest = 0;
-    for key in 1..=5 {
-        let mut write = write.clone();
-        write.head.id = id(key);
-        store.put([write]).await;
-        let log = store.directory.path().join("duta.db-wal");
-        largest = largest.max(log.metadata().unwrap().len());
+    store.put([write.clone()]).await;
+    let reading = join_all((0..4).map(async |_| while store.load(id(0)).await.is_ok() {}));
+    let writing = async {
+        for key in 1..=6 {
+            let mut write = write.clone();
+            write.head.id = id(key);
+            store.put([write]).await;
+            let log = store.directory.path().join("duta.db-wal").metadata().unwrap().len();
+            assert!(log < 100 << 20, "{log}");
+        }
+    };
+    tokio::select! {
+        _ = reading => panic!("a read has failed"),
+        () = writing => {}
     }
-    assert!(largest < 100 << 20, "{largest}");
 }

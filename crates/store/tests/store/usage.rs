@@ -1,7 +1,7 @@
 //! The tallies of stored bytes, and the order in which anonymous tasks give way.
 
 use duta_engine::Owner;
-use duta_engine::store::{Cutoff, Eviction, StoreUsage};
+use duta_engine::store::{Cutoff, DeliveryProgress, Eviction, StoreUsage, Webhook};
 use duta_store::erase;
 use duta_types::TaskState::{AuthRequired, Completed, Failed, InputRequired, Working};
 
@@ -19,7 +19,9 @@ async fn assert_exact(store: &Fixture) {
     for key in 0..10 {
         if let Some(task) = store.load(id(key)).await.unwrap() {
             let (_, bytes) = expected.iter_mut().find(|(it, _)| *it == task.head.owner).unwrap();
-            *bytes += (task.head.size() + task.size()) as u64;
+            let webhooks: usize =
+                store.webhooks(key).await.unwrap().iter().map(Webhook::size).sum();
+            *bytes += (task.head.size() + task.size() + webhooks) as u64;
         }
     }
     let StoreUsage { named, anonymous, owners, .. } = store.usage(owners.into()).await.unwrap();
@@ -32,12 +34,21 @@ async fn assert_exact(store: &Fixture) {
 async fn the_tallies_follow_writes_refusals_adoptions_purges_and_erasures() {
     let store = Fixture::durable().await;
     let mut waiting = task(1, STRANGER, AuthRequired, 5);
-    waiting.head.notes = vec![1; 700];
+    (waiting.head.notes, waiting.webhook) = (vec![1; 700], Some(registration(1, "inline").into()));
     let mut elsewhere = with_result(3, "a", 2 << 20);
     elsewhere.head.agent = "other".into();
     store
         .put([waiting.clone(), task(2, "a", Completed, 5), elsewhere, with_result(4, "b", 50_000)])
         .await;
+    assert_exact(&store).await;
+
+    for (serial, id, task) in [(2, "kept", 2), (3, "kept", 2), (4, "deleted", 2), (5, "purged", 3)]
+    {
+        let (owner, hook) = (Owner::from_stored("a"), registration(serial, id));
+        store.register_webhook(task, owner, hook, Vec::new()).await.unwrap();
+    }
+    store.delete_webhook(4, Vec::new()).await.unwrap();
+    store.advance_webhook(1, DeliveryProgress::Reached(2)).await.unwrap();
     assert_exact(&store).await;
 
     let mut adopted = then(&waiting, Working, &[0; 5000]);
