@@ -18,6 +18,13 @@ INSERT INTO scoped_owners SELECT id, agent, name, anonymous, '%unlisted' FROM ow
 DROP TABLE owners;
 ALTER TABLE scoped_owners RENAME TO owners;
 
+-- The bytes of each owner's tasks on all agents, and two totals. There is no row for none. The
+-- migration counts the tasks that there are.
+CREATE TABLE usage (
+    name  TEXT PRIMARY KEY,
+    bytes INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 -- `artifacts` is 1 if a segment has only artifacts' events, which a list may leave out. A large
 -- segment has no `events`, and is the `size` bytes of an `object`. SQLite keeps 0, 1 and NULL in a row's
 -- header, so reading these columns never walks the pages of `events`.
@@ -39,10 +46,3 @@ CREATE TABLE loose_objects (
     object INTEGER PRIMARY KEY,
     owner  TEXT NOT NULL
 ) STRICT;
-
--- The bytes of each owner's tasks on all agents, and two totals. There is no row for none. The
--- migration counts the tasks that there are.
-CREATE TABLE usage (
-    name  TEXT PRIMARY KEY,
-    bytes INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;

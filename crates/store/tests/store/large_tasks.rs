@@ -92,6 +92,20 @@ async fn no_piece_outlasts_a_refusal_a_crash_or_its_task() {
 }
 
 #[tokio::test]
+async fn a_large_write_that_fails_halfway_leaves_nothing_and_can_be_tried_again() {
+    let (store, write) = (Fixture::on(None).await, with_result(1, "a", 3 << 20));
+    let fail = "CREATE TRIGGER fail BEFORE INSERT ON pieces WHEN new.number = 5
+                BEGIN SELECT raise(ABORT, 'full'); END";
+    connect(&store).execute_batch(fail).unwrap();
+    assert!(matches!(store.commit(write.clone().into()).await, Err(CommitError::Failed(_))));
+    assert_eq!((leftovers(&store), store.head(1).await.unwrap()), ((0, 0), None));
+
+    connect(&store).execute_batch("DROP TRIGGER fail").unwrap();
+    store.put([write.clone()]).await;
+    assert!(joined(&store.read(1, 0, usize::MAX).await.unwrap()) == write.segment.unwrap().bytes);
+}
+
+#[tokio::test]
 async fn an_erasure_reaches_the_pieces_of_a_stored_task_and_of_one_being_written() {
     let store = Fixture::on(None).await;
     store.put([with_result(1, "a", 3 << 20), with_result(2, "b", 600_000)]).await;
