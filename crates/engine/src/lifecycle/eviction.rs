@@ -47,22 +47,23 @@ impl Engine {
         let mut stored = self.anonymous_bytes().await?;
         while stored > goal {
             let candidates = self.0.store.evictable(eviction, CANDIDATES).await?;
-            let (mut rest, mut has_evicted) = (&candidates[..], false);
-            while stored > goal && !rest.is_empty() {
-                let batch = next_batch(&mut rest, BATCH_BYTES.min(stored - goal));
-                has_evicted |= self.evict(batch, eviction).await?;
+            let (mut rest, excess, mut freed) = (&candidates[..], stored - goal, 0);
+            // Tasks that come meanwhile need a new search, or other addresses would pay for them.
+            while freed < excess && stored > goal && !rest.is_empty() {
+                let wanted = BATCH_BYTES.min(excess - freed).min(stored - goal);
+                freed += self.evict(next_batch(&mut rest, wanted), eviction).await?;
                 // Another replica may be evicting too, so the store is asked each time.
                 stored = self.anonymous_bytes().await?;
             }
-            if !has_evicted {
+            if freed == 0 {
                 break;
             }
         }
         Ok(stored)
     }
 
-    /// Returns whether any task of `batch` could give way.
-    async fn evict(&self, batch: &[(TaskId, u64)], eviction: Eviction) -> Result<bool, StoreError> {
+    /// Deletes the tasks of `batch` that can give way, and returns their bytes.
+    async fn evict(&self, batch: &[(TaskId, u64)], eviction: Eviction) -> Result<u64, StoreError> {
         let mut ids = Vec::from_iter(batch.iter().map(|(id, _)| *id));
         if eviction == Eviction::Waiting {
             // They are ended first, so that their agents and their readers let go of them.
@@ -72,7 +73,7 @@ impl Engine {
             self.0.store.evict(ids.iter().map(|id| id.key).collect()).await?;
             self.0.disk.outdated.notify_one();
         }
-        Ok(!ids.is_empty())
+        Ok(batch.iter().filter(|(id, _)| ids.contains(id)).map(|(_, bytes)| bytes).sum())
     }
 
     async fn anonymous_bytes(&self) -> Result<u64, StoreError> {
