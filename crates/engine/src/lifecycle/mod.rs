@@ -10,6 +10,7 @@ mod disk;
 mod drive;
 mod driver_state;
 mod erasure;
+mod eviction;
 mod format_1_scopes;
 mod idempotency;
 mod idle_tasks;
@@ -41,6 +42,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use approve::Approval;
+pub use disk::StorageMetrics;
 pub use erasure::{ERASED, ErasedTask};
 pub use idempotency::REPEAT;
 pub use send::StreamReply;
@@ -82,6 +84,7 @@ pub(crate) struct EngineInner {
     pub(crate) memory: MemoryBudget,
     bulkheads: Bulkheads,
     disk: disk::DiskUsage,
+    upkeep: upkeep::UpkeepFailures,
     damaged: recover::DamagedTasks,
     pub(crate) refusals: Mutex<RefusalLimiter>,
     metrics: EngineMetrics,
@@ -140,6 +143,7 @@ impl Engine {
             memory,
             bulkheads: Bulkheads::default(),
             disk: Default::default(),
+            upkeep: Default::default(),
             damaged: Default::default(),
             refusals: Mutex::default(),
             metrics: EngineMetrics::default(),
@@ -159,6 +163,7 @@ impl Engine {
         engine.record_audit_disabled().await?;
         engine.start_finding_scopes().await;
         let is_recovered = engine.recover().await?;
+        engine.start_measuring_disk().await;
         engine.start_upkeep();
         engine.start_polling_erasures();
         engine.start_flushing_refusal_counts();

@@ -32,6 +32,7 @@ impl Engine {
         let earlier = others.into_iter().find(|other| Some(&other.id) == registration.id.as_ref());
         if earlier.is_none() {
             self.0.backlog.acquire(&head.owner)?;
+            self.check_disk(&head.owner)?;
         }
         let audit = self.record_webhook(Operation::CreatePushConfig, call, &head, "created");
         let replaced = earlier.map(|earlier| earlier.serial);

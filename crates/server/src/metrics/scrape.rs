@@ -41,6 +41,7 @@ impl Collector for Scrape {
         self.calls(&mut writer)?;
         self.work(&mut writer)?;
         self.load(&mut writer)?;
+        self.storage(&mut writer)?;
         self.reloads(&mut writer)?;
         self.counts.iter().try_for_each(|counts| stored(counts, &mut writer))
     }
@@ -120,6 +121,22 @@ impl Scrape {
             .unzip();
         writer.queues("duta_source_calls", "the slots of a source", &calls)?;
         writer.numbers("duta_source_down", "1 while some calls of a source fail fast.", Gauge, down)
+    }
+
+    fn storage(&self, writer: &mut MetricWriter<'_>) -> fmt::Result {
+        let storage = self.service.engine().storage_metrics();
+        writer.gauge(
+            "duta_stored_bytes",
+            "What the tasks of all callers take.",
+            storage.stored_bytes,
+        )?;
+        let help = "What the tasks of anonymous callers take.";
+        writer.gauge("duta_stored_anonymous_bytes", help, storage.anonymous_bytes)?;
+        if let Some(free) = storage.free_bytes {
+            writer.gauge("duta_store_free_bytes", "The room that the store has left.", free)?;
+        }
+        let help = "Times that a job of the upkeep, such as purging, has failed.";
+        writer.counter("duta_upkeep_failures_total", help, storage.upkeep_failures)
     }
 
     fn reloads(&self, writer: &mut MetricWriter<'_>) -> fmt::Result {
