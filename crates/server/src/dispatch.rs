@@ -21,12 +21,13 @@ pub(crate) enum CallOutput {
 pub(crate) fn dispatch(
     exchange: Exchange<'_>,
     caller: Caller,
-    request: Request,
+    request: impl Into<Box<Request>>,
     version: Version,
 ) -> impl Future<Output = Result<CallOutput, Error>> {
-    exchange.report.lock().set_request(&request);
     // The request is boxed, or each future on its way would have room for it.
-    dispatch_with_extensions(exchange, caller, request.into(), version)
+    let request = request.into();
+    exchange.report.lock().set_request(&request);
+    dispatch_with_extensions(exchange, caller, request, version)
         .inspect_err(move |error| exchange.refused(error))
 }
 

@@ -14,6 +14,9 @@ use super::{Backlog, FairQueue, QueueLoad, Share, Ticket, offload_if_large};
 use crate::store::{Bounded, StoreError};
 use crate::{HumanSize, Owner};
 
+/// How many times a message counts, since its task and its agent each have a copy while it runs.
+pub const MESSAGE_COPIES: usize = 2;
+
 const DEFAULT_CAPACITY: usize = 512 << 20;
 /// Less than this is not counted. It is within what any request or task takes for itself.
 const UNCOUNTED: usize = 8 << 10;
@@ -28,7 +31,7 @@ const OVERDRAFTS: usize = 2;
 
 /// The bytes that all callers together may hold in memory. Clones share them.
 ///
-/// Each byte is counted once, though it is copied on its way to the store and to the caller. That
+/// A result is counted once, though it is copied on its way to the store and to the caller. That
 /// is why the default is a quarter of the process's memory.
 ///
 /// Work that has begun may need more bytes while it holds some, so all of it could come to wait for
@@ -241,7 +244,8 @@ pub(crate) fn weight_of(message: &Message) -> usize {
     let may_be_json = |text: &&str| text.contains('{') || text.contains('[');
     let commas = |text: &str| memchr::memchr_iter(b',', text.as_bytes()).count();
     let values: usize = texts.filter(may_be_json).map(commas).sum();
-    parts().map(|part| part.size()).sum::<usize>() + values.min(MAX_VALUES) * VALUE_BYTES
+    parts().map(|part| part.size()).sum::<usize>() * MESSAGE_COPIES
+        + values.min(MAX_VALUES) * VALUE_BYTES
 }
 
 #[cfg(test)]

@@ -46,7 +46,7 @@ pub(crate) struct LoadShedder {
     starts: FairQueue<Party>,
     /// The starts that have been used, and are yet to be given back.
     spent: Mutex<Vec<Ticket<Party>>>,
-    /// How many calls may be refused for a long queue. Each call that starts adds one.
+    /// How many calls may be refused for a long queue. Each batch of starts adds one.
     refusals: AtomicUsize,
     /// The HTTP/1 connections that have a call in progress.
     connections: FairQueue<Party>,
@@ -115,7 +115,7 @@ impl LoadShedder {
         spent.push(ticket);
         if spent.len() == BATCH {
             let batch = std::mem::replace(&mut *spent, Vec::with_capacity(BATCH));
-            let earned = |count: usize| Some((count + BATCH).min(LONG_QUEUE.0));
+            let earned = |count: usize| Some((count + 1).min(LONG_QUEUE.0));
             let _ = self.refusals.fetch_update(Relaxed, Relaxed, earned);
             tokio::spawn(async move {
                 tokio::task::yield_now().await;
@@ -141,7 +141,7 @@ impl LoadShedder {
     }
 
     /// Refusing takes time too, and a caller who retries at once could leave none for anything else.
-    /// So a long queue refuses no more calls than are served, and slows its caller with the rest.
+    /// So a long queue refuses one call for each few that are served, and slows its caller with the rest.
     fn check_queue(&self, party: &Party) -> Result<(), Error> {
         let Some(Backlog { amount, age, of_all }) = self.starts.backlog(party) else {
             return Ok(());
@@ -198,7 +198,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_long_queue_refuses_only_its_own_lane_and_no_more_calls_than_have_been_served() {
+    async fn a_long_queue_refuses_only_its_own_lane_and_fewer_calls_than_have_been_served() {
         let (shedder, owner) = (LoadShedder::new(100), Owner::from_stored("key:greedy"));
         let [work, reserve] = [Lane::Work, Lane::Reserve].map(|lane| (owner.clone(), lane));
         for _ in 0..BATCH {
@@ -208,7 +208,7 @@ mod tests {
         let refusals = || (0..100).filter(|_| shedder.check_queue(&work).is_err()).count();
         assert_eq!(refusals(), 0);
         tokio::time::advance(LONG_QUEUE.1 * 2).await;
-        assert_eq!(refusals(), BATCH);
+        assert_eq!(refusals(), 1);
         tokio::time::advance(MAX_WAIT).await;
         assert_eq!((refusals(), shedder.check_queue(&reserve)), (100, Ok(())));
     }

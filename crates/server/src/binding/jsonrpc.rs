@@ -2,7 +2,7 @@
 
 use duta_engine::Caller;
 use duta_types::jsonrpc::{self, RequestEnvelope, RequestId};
-use duta_types::{Error, ErrorKind, ErrorKindExt, Operation, Version};
+use duta_types::{Error, ErrorKind, ErrorKindExt, Operation, Request, Version};
 
 use super::sse::{self, SseFraming};
 use super::{Encoding, Exchange, RequestBody, Upload, needs_version_header};
@@ -24,37 +24,46 @@ pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBod
         Ok(received) => received,
         Err(error) => return refuse(&RequestId::default(), &error),
     };
-    match RequestEnvelope::read(&body) {
-        Ok(call) => {
-            answer(exchange, caller, &call).await.unwrap_or_else(|error| refuse(&call.id, &error))
-        }
-        Err((id, error)) => refuse(&id, &error),
-    }
+    let (id, decoded) = match RequestEnvelope::read(&body) {
+        Ok(call) => (call.id.clone(), decode(exchange, &call)),
+        Err((id, error)) => (id, Err(error)),
+    };
+    // A large body is not kept for as long as its call takes.
+    drop(body);
+    let answered = match decoded {
+        Ok((request, version)) => answer(exchange, caller, &id, request, version).await,
+        Err(error) => Err(error),
+    };
+    answered.unwrap_or_else(|error| refuse(&id, &error))
+}
+
+fn decode(
+    exchange: Exchange<'_>,
+    call: &RequestEnvelope<'_>,
+) -> Result<(Box<Request>, Version), Error> {
+    let version = exchange.version()?;
+    Ok((call.request(operation(call, version)?, version)?.into(), version))
 }
 
 async fn answer(
     exchange: Exchange<'_>,
     caller: Caller,
-    call: &RequestEnvelope<'_>,
+    id: &RequestId,
+    request: Box<Request>,
+    version: Version,
 ) -> Result<Reply, Error> {
-    let version = exchange.version()?;
-    let operation = operation(call, version)?;
-    let streams = matches!(operation, Operation::SendStreamingMessage | Operation::SubscribeToTask);
-    let framing = || SseFraming::JsonRpc(call.id.clone(), version);
-    let answer = dispatch(
-        exchange.with_encoding(ENCODING),
-        caller,
-        call.request(operation, version)?,
-        version,
-    );
+    let streams =
+        matches!(*request, Request::SendStreamingMessage(_) | Request::SubscribeToTask(_));
+    let framing = || SseFraming::JsonRpc(id.clone(), version);
+    let answer = dispatch(exchange.with_encoding(ENCODING), caller, request, version);
     match answer.await {
         Ok(CallOutput::Whole(response)) => {
             let mut body = Vec::with_capacity(1024);
-            jsonrpc::write_response(&mut body, &call.id, response, version);
+            jsonrpc::write_response(&mut body, id, response, version);
             Ok(reply::whole(JSON, body))
         }
         Ok(CallOutput::Encoded(result)) => {
-            let (start, end) = jsonrpc::around_result(&call.id);
+            let (start, end) = jsonrpc::around_result(id);
             Ok(reply::typed(JSON, Body::joined([start.into(), result, end.into()])))
         }
         Ok(CallOutput::Stream(stream)) => Ok(sse::reply(stream, framing())),

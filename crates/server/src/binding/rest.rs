@@ -38,6 +38,7 @@ pub(crate) async fn serve(
             true => codec.read_request(operation, query_as_json(exchange).as_bytes())?,
             false => codec.read_request(operation, &body)?,
         };
+        drop(body);
         dispatch(exchange.with_encoding(ENCODING), caller, with_path_ids(path, request)?, version)
             .await
     };

@@ -9,21 +9,26 @@ use std::time::Duration;
 use duta_engine::overload::Offload;
 use futures_util::future::{Either, select};
 use http::Request;
+use http::header::CONNECTION;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::watchdog::{CloseReason, ConnectionStream, Watchdog};
 use crate::admission::{ClientCertificate, ForeignPeer};
+use crate::body::Standing;
 use crate::{Service, ServiceExt};
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
 /// How long HTTP/2 may be silent before it is pinged. gRPC has no other way to keep a stream alive.
 const PING_AFTER: Duration = Duration::from_secs(15);
+/// While calls wait for the cores, a refusal is held back for this long. A client that ignores
+/// `Retry-After` could otherwise keep them busy with refusing it.
+const REFUSAL_DELAY: Duration = Duration::from_millis(15);
 /// The most streams on one connection. A gRPC client uses a single connection, so this is above the
 /// default `max_streams`. The client then gets that limit's error and does not just wait.
 const HTTP2_STREAMS: u32 = 2048;
@@ -81,7 +86,16 @@ async fn serve_http(
         // The future is boxed, or each idle connection would hold room for the largest request's
         // state.
         Offload::new(Box::pin(async move {
-            Ok::<_, Infallible>(busy.replying(service.handle(request, Some(peer.address)).await))
+            let reply = service.handle(request, Some(peer.address)).await;
+            let is_refusal = reply.body().standing() == Standing::Refused;
+            let reply = busy.replying(reply);
+            if is_refusal
+                && !reply.headers().contains_key(CONNECTION)
+                && service.state().load_shedder.waiting() > 0
+            {
+                sleep(REFUSAL_DELAY).await;
+            }
+            Ok::<_, Infallible>(reply)
         }))
     });
     let mut builder = Builder::new(TokioExecutor::new());

@@ -22,6 +22,8 @@ use crate::{ServerState, Service, ServiceExt};
 use connections::Connections;
 
 const BACKLOG: u32 = 4096;
+#[cfg(target_os = "linux")]
+const UNSENT_BYTES: u32 = 128 << 10;
 /// How long a full listener waits for the connections that it has asked to close.
 const EVICTION_PAUSE: Duration = Duration::from_millis(10);
 /// How long connections get to send their last replies, once no task is running.
@@ -31,6 +33,9 @@ const FLUSH_TIME: Duration = Duration::from_secs(2);
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
+    // Connections inherit this. Without it, the system holds megabytes for each client that stops reading.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&socket).set_tcp_notsent_lowat(UNSENT_BYTES)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
@@ -63,8 +68,9 @@ pub async fn serve(
     loop {
         // One connection too many is accepted, so that none is closed unless somebody is waiting.
         let is_full = take(&mut is_out_of_descriptors) || open.len() > max_connections;
-        if is_full {
-            connections.make_room();
+        match is_full {
+            true => connections.make_room(load_shedder.waiting() > 0),
+            false => connections.note_room(),
         }
         let accepted = tokio::select! {
             () = &mut drained => break,

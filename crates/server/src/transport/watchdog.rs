@@ -8,6 +8,7 @@ use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -26,7 +27,7 @@ use crate::body::Standing;
 use crate::reply::Reply;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long a full listener gives a connection for its first request.
+/// How long a full listener gives a connection for its first request, or its next after a refusal.
 const NEW_FOR: Duration = Duration::from_millis(100);
 /// A connection that was used more recently may well have its next request on the way.
 const IN_USE_FOR: Duration = Duration::from_secs(2);
@@ -43,6 +44,8 @@ pub(super) struct Watchdog {
     header_timeout: Duration,
     state: Mutex<WatchdogState>,
     connection: AtomicWaker,
+    /// How many more replies are to close their connections, unless they serve a caller who signed in.
+    turnover: Arc<AtomicUsize>,
 }
 
 /// Why a connection is to end.
@@ -63,13 +66,11 @@ pub(super) enum CloseReason {
 pub(super) enum Expendable {
     /// Nobody has signed in on it. It has no call, or a long one that did not end when asked to.
     Unsigned,
+    /// Its last request was refused, and it has had no other since.
+    Refused,
     /// Its caller has not used it for a while.
     Idle,
-    /// It may be about to send its first request. It is waited for, and not closed.
-    TooNew,
-    /// Its last request was refused.
-    Refused,
-    Busy,
+    InUse,
 }
 
 struct WatchdogState {
@@ -101,7 +102,7 @@ enum Wait {
 }
 
 impl Watchdog {
-    pub(super) fn new(header_timeout: Duration) -> Self {
+    pub(super) fn new(header_timeout: Duration, turnover: Arc<AtomicUsize>) -> Self {
         let (since, wait) = (Instant::now(), Wait::FirstByte);
         let state = WatchdogState {
             requests: 0,
@@ -114,7 +115,7 @@ impl Watchdog {
             large_replies: Vec::new(),
             replies: 0,
         };
-        Self { header_timeout, state: Mutex::new(state), connection: AtomicWaker::new() }
+        Self { header_timeout, state: Mutex::new(state), connection: AtomicWaker::new(), turnover }
     }
 
     pub(super) fn watch<S: ConnectionStream>(self: &Arc<Self>, stream: S) -> WatchedStream<S> {
@@ -152,20 +153,16 @@ impl Watchdog {
     /// What kind of connection it is and since when, unless it has been asked to close.
     pub(super) fn rank(&self, now: Instant) -> Option<(Expendable, Instant)> {
         let state = self.state.lock();
-        let age = now.duration_since(state.since);
-        let unused = Some(age).filter(|_| state.requests == 0);
-        let kind = match (state.standing, unused) {
-            (None, Some(unused)) if unused < NEW_FOR => Expendable::TooNew,
-            (None | Some(Standing::Unsigned), Some(unused)) if unused >= NEW_FOR => {
+        let (age, is_unused) = (now.duration_since(state.since), state.requests == 0);
+        let kind = match state.standing {
+            None | Some(Standing::Unsigned) if is_unused && age >= NEW_FOR => Expendable::Unsigned,
+            Some(Standing::Unsigned) if state.is_closing && age >= IN_USE_FOR => {
                 Expendable::Unsigned
             }
-            (_, Some(unused)) if unused >= IN_USE_FOR => Expendable::Idle,
-            (Some(Standing::Unsigned), None) if state.is_closing && age >= IN_USE_FOR => {
-                Expendable::Unsigned
-            }
+            Some(Standing::Refused) if is_unused && age >= NEW_FOR => Expendable::Refused,
+            _ if is_unused && age >= IN_USE_FOR => Expendable::Idle,
             _ if state.is_closing => return None,
-            (Some(Standing::Unsigned | Standing::Refused), _) => Expendable::Refused,
-            _ => Expendable::Busy,
+            _ => Expendable::InUse,
         };
         Some((kind, state.since))
     }
@@ -175,7 +172,7 @@ impl Watchdog {
     pub(super) fn evict(&self, kind: Expendable) {
         let mut state = self.state.lock();
         let is_unused =
-            kind == Expendable::Unsigned || (kind == Expendable::Idle && state.requests == 0);
+            kind == Expendable::Unsigned || (kind != Expendable::InUse && state.requests == 0);
         state.is_closing = true;
         if is_unused || state.multiplexed {
             state.end = Some(if is_unused { CloseReason::Evicted } else { CloseReason::Shutdown });
@@ -244,8 +241,13 @@ impl RequestGuard {
     pub(super) fn replying(self, mut reply: Reply) -> http::Response<WatchedReply> {
         let number = {
             let mut state = self.0.state.lock();
-            state.standing = Some(reply.body().standing());
-            if state.is_closing && !state.multiplexed {
+            let standing = *state.standing.insert(reply.body().standing());
+            let gives_way = || {
+                let one_less = |count: usize| count.checked_sub(1);
+                standing != Standing::SignedIn
+                    && self.0.turnover.fetch_update(Relaxed, Relaxed, one_less).is_ok()
+            };
+            if !state.multiplexed && (state.is_closing || gives_way()) {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             state.replies += 1;
@@ -429,7 +431,7 @@ mod tests {
 
     #[test]
     fn idle_http2_is_told_to_go_before_it_is_cut_even_if_it_never_made_a_request() {
-        let watchdog = Watchdog::new(HEADER_TIMEOUT);
+        let watchdog = Watchdog::new(HEADER_TIMEOUT, Arc::default());
         watchdog.received(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
         assert_eq!(end_after(&watchdog, HEADER_TIMEOUT * 2), None);
         assert_eq!(end_after(&watchdog, IDLE_TIMEOUT * 2), Some(CloseReason::Idle));

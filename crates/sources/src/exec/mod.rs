@@ -69,6 +69,7 @@ async fn execute(
         turn,
         input.collect::<Vec<_>>().join("\n"),
     )
+    .await
     .map_err(|error| {
         tracing::error!("cannot start {}: {error}", command.program.path.display());
         Failure::new("The command could not be started.").without_effect(!turn.is_resumed())

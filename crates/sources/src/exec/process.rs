@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::num::NonZero;
 use std::process::ExitStatus;
+use std::sync::LazyLock;
+use std::thread::available_parallelism;
 use std::time::Duration;
 
-use duta_engine::Turn;
-use duta_engine::ext::SourceTurn;
+use duta_engine::ext::*;
+use duta_engine::overload::{FairQueue, Share};
 use duta_engine::telemetry::LogContext;
+use duta_engine::{Owner, Turn};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStdout};
+use tokio::process::{Child, ChildStdout, Command};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::identity;
@@ -31,6 +35,20 @@ pub(crate) struct ProcessGroup {
 impl ProcessGroup {
     pub(crate) fn of(child: Child) -> Self {
         Self { id: child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child }
+    }
+
+    /// Starts `command` for `owner`. That blocks a thread until the program has been loaded, so it is
+    /// done on a blocking one, for one caller after another.
+    async fn spawn(mut command: Command, owner: &Owner) -> io::Result<Self> {
+        static SPAWNS: LazyLock<FairQueue<Owner>> = LazyLock::new(|| {
+            FairQueue::new(available_parallelism().map_or(1, NonZero::get), Share::AllIfAlone)
+        });
+        let ticket = SPAWNS.take(owner, 1).await;
+        let spawned = tokio::task::spawn_blocking(move || {
+            let _ticket = ticket;
+            command.spawn().map(Self::of)
+        });
+        spawned.await?
     }
 
     /// Asks the group to end. Whatever is left of it after the grace, or after its leader, is killed.
@@ -59,21 +77,22 @@ pub(super) struct CommandProcess {
 }
 
 impl CommandProcess {
-    pub(super) fn start(
+    pub(super) async fn start(
         program: &Program,
         callers_own: &BTreeMap<String, String>,
         turn: &Turn,
         input: String,
     ) -> io::Result<Self> {
-        let mut child = program
-            .command()
+        let mut command = program.command();
+        command
             .envs(callers_own)
             .env("DUTA_TASK_ID", turn.task_id())
             .envs(identity::variables(turn.caller().name(), turn.context_id(), turn.agent_name()))
             .env("DUTA_ACTORS", serde_json::Value::from(turn.caller().actors()).to_string())
             .env("TRACEPARENT", turn.traceparent())
-            .envs(turn.tracestate().map(|state| ("TRACESTATE", state)))
-            .spawn()?;
+            .envs(turn.tracestate().map(|state| ("TRACESTATE", state)));
+        let mut group = ProcessGroup::spawn(command, turn.caller().owner()).await?;
+        let child = &mut group.child;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -82,7 +101,7 @@ impl CommandProcess {
         // A command need not read its input, so a failure to write it is no failure of the task.
         let stdin_writer = tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         let _stdin_writer = AbortOnDropHandle::new(stdin_writer);
-        Ok(Self { _stdin_writer, group: ProcessGroup::of(child), stdout })
+        Ok(Self { _stdin_writer, group, stdout })
     }
 
     /// Reads from stdout, which ends with the command even if something that it started keeps it open.

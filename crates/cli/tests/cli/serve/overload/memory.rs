@@ -64,13 +64,13 @@ async fn replies_that_do_not_fit_together_wait_for_room_and_all_arrive_whole() {
 async fn a_body_that_there_is_no_room_for_is_refused_before_it_is_sent() {
     let shell = Shell::new();
     let server =
-        Shared::start(&shell, "limits.max_in_flight = '16 MiB'\n[[agents.a.sources]]\necho = true")
+        Shared::start(&shell, "limits.max_in_flight = '32 MiB'\n[[agents.a.sources]]\necho = true")
             .await;
     let mut uploads = Vec::new();
     for _ in 0..2 {
         uploads.push(open(&server, "POST /message:send", 4 * MIB).await);
     }
-    until(async || server.metric(USED).await > Some(7 * MIB)).await;
+    until(async || server.metric(USED).await > Some(15 * MIB)).await;
     let refused = (0..20).map(|_| async {
         status_of(&mut open(&server, "POST /message:send", 4 * MIB).await).await
     });
@@ -143,7 +143,8 @@ async fn a_restart_takes_up_large_tasks_only_as_there_is_room_and_loses_none() {
     }
     server.served.kill().await;
 
-    let server = Shared::start(&shell, &format!("limits.max_in_flight = '5 MiB'\n{command}")).await;
+    let server =
+        Shared::start(&shell, &format!("limits.max_in_flight = '10 MiB'\n{command}")).await;
     assert_eq!(server.metric("duta_turns_running").await, Some(2));
     std::fs::remove_file(wait).unwrap();
     until(async || server.metric("duta_tasks{state=\"completed\"}").await == Some(tasks.len()))
