@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use duta_engine::ext::*;
-use duta_engine::{Agent, AnyAgent, Engine, TaskLimits, WebhookClient};
+use duta_engine::{Agent, AnyAgent, Caller, Engine, TaskLimits, WebhookClient};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_server::{
     AdminAccess, AdminSettings, Auth, Extension, RequestLimits, ServerState, Service, ServiceExt,
@@ -36,8 +36,8 @@ pub struct Server {
     data_dir: PathBuf,
     storage: Storage,
     admin: Option<String>,
-    /// Whether a skill that needs approvals turns the admin listener on.
-    opens_admin_for_approvals: bool,
+    /// A test has no admin listener, and makes up its callers.
+    is_test: bool,
     admin_settings: AdminSettings,
 }
 
@@ -58,7 +58,7 @@ impl Server {
             data_dir: ".duta".into(),
             storage: Storage::DataDirectory,
             admin: None,
-            opens_admin_for_approvals: true,
+            is_test: false,
             admin_settings: AdminSettings::default(),
         }
         .agent(name, agent)
@@ -239,9 +239,9 @@ impl Server {
         Ok(self.start(state).await?.0)
     }
 
-    /// Leaves the admin listener off, even if a skill needs approvals.
-    pub(crate) fn without_admin(self) -> Self {
-        Self { admin: None, opens_admin_for_approvals: false, ..self }
+    /// The server of a `TestAgent`.
+    pub(crate) fn for_test(self) -> Self {
+        Self { admin: None, is_test: true, ..self }
     }
 
     fn state(&self, address: Option<SocketAddr>) -> Result<ServerState, SettingsError> {
@@ -257,10 +257,8 @@ impl Server {
         let needs_approvals = |(_, agent): &(_, AnyAgent)| {
             agent.profile().skills.iter().any(|skill| skill.policy.may_need_approval())
         };
-        let free_port = || {
-            (self.opens_admin_for_approvals && self.agents.iter().any(needs_approvals))
-                .then_some("127.0.0.1:0")
-        };
+        let free_port =
+            || (!self.is_test && self.agents.iter().any(needs_approvals)).then_some("127.0.0.1:0");
         let admin = self.admin.as_deref().or_else(free_port);
         let admin = admin.map(|address| listen(resolve(&address)?)).transpose()?;
         let directory = self.data_dir.clone();
@@ -272,10 +270,11 @@ impl Server {
             context.run_hooks(&agent.profile()).await.map_err(ServerError::Agent)?;
         }
         state.open(connector.clone()).await;
-        let webhooks =
-            || WebhookClient::new(connector, Arc::clone(&keys), state.credential_check());
+        let webhooks = || WebhookClient::new(connector, Arc::clone(&keys));
         let webhooks = self.settings.webhooks.then(webhooks);
-        let engine = Engine::start(store, self.agents, self.task_limits, webhooks).await;
+        let (is_test, is_valid) = (self.is_test, state.credential_check());
+        let is_valid = move |caller: &Caller| is_test || is_valid(caller);
+        let engine = Engine::start(store, self.agents, self.task_limits, webhooks, is_valid).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
         let service = Service::new(state, engine.clone(), keys);
         let Some((address, listener)) = admin else { return Ok((service, None)) };

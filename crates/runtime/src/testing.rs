@@ -38,7 +38,7 @@ impl TestAgent {
     ///
     /// If a server would refuse the agent, as it does one with two skills of the same id.
     pub async fn start(agent: impl Agent) -> Self {
-        let service = Server::named(AGENT_NAME, agent).in_memory().without_admin().service().await;
+        let service = Server::named(AGENT_NAME, agent).in_memory().for_test().service().await;
         let service = service.unwrap_or_else(|error| panic!("the agent cannot be served: {error}"));
         let _shutdown = Arc::new(ShutdownOnDrop(service.clone()));
         Self { service, caller: Caller::local(), _shutdown }

@@ -38,8 +38,8 @@ async fn dispatch_with_extensions(
     mut request: Box<Request>,
     version: Version,
 ) -> Result<CallOutput, Error> {
-    let refusal = wait_to_start(exchange, &caller, &request).await?;
     request.validate()?;
+    let refusal = wait_to_start(exchange, &caller, &request).await?;
     let tenant = Some(request.tenant_mut().as_str()).filter(|tenant| !tenant.is_empty());
     if let (Some(path), Some(tenant)) = (exchange.agent, tenant)
         && path != tenant

@@ -60,7 +60,7 @@ pub use push::{
 pub use request::{
     CancelTaskRequest, GetExtendedAgentCardRequest, GetTaskRequest, ListTasksRequest,
     ListTasksResponse, Request, Response, SendMessageConfiguration, SendMessageRequest,
-    SubscribeToTaskRequest,
+    SubscribeToTaskRequest, count_items,
 };
 pub use security::{
     ANY_CALLER_SCOPE, ApiKeySecurityScheme, HttpAuthSecurityScheme, MutualTlsSecurityScheme,

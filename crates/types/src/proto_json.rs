@@ -280,7 +280,13 @@ impl Serialize for Base64 {
 
 impl crate::WriteJson for Base64 {
     fn write_json(&self, out: &mut Vec<u8>) {
-        crate::json::quote(out, STANDARD.encode(&self.0).as_bytes());
+        let length = self.0.len().div_ceil(3) * 4;
+        crate::json::make_room(out, length);
+        out.push(b'"');
+        let start = out.len();
+        out.resize(start + length, 0);
+        STANDARD.encode_slice(&self.0, &mut out[start..]).expect("there is room for all of it");
+        out.push(b'"');
     }
 }
 

@@ -18,6 +18,8 @@ pub(crate) enum Emission {
     /// What the agents that were called have cost so far.
     Delegated(Money),
     Protection(Protection),
+    /// The turn has done nothing yet and waits for its source, or that wait is over.
+    Queued(bool),
 }
 
 /// The content of a status message. With no parts, there is no message.

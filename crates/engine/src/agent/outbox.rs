@@ -153,6 +153,12 @@ impl Outbox {
         self.wait_until(|queue| queue.stored >= wanted && !queue.closed).await;
     }
 
+    /// Has a server that is stopping leave the turn at once, as it does one that only waits.
+    pub(crate) fn leave(&self) {
+        self.queue.lock().protection = Protection::Waiting;
+        self.changed.notify_waiters();
+    }
+
     pub(crate) fn protection(&self) -> Protection {
         self.queue.lock().protection
     }

@@ -32,7 +32,7 @@ impl Redaction {
                 }
             }
             Emission::Bookmark(json) | Emission::Job(json) => self.redactor.json(json),
-            Emission::Delegated(_) | Emission::Protection(_) => {}
+            Emission::Delegated(_) | Emission::Protection(_) | Emission::Queued(_) => {}
         }
     }
 

@@ -41,6 +41,20 @@ impl Turn {
         self.source.as_ref()?.slot_for_request().await
     }
 
+    /// Shows the task as queued during `wait`, for a source that has a queue of its own. The turn
+    /// must not have done anything yet, since a restart meanwhile runs it again.
+    pub async fn queued_for<T>(&self, wait: impl Future<Output = T>) -> T {
+        let (_paused, _queued) = (self.meter.pause(), self.source.as_ref().map(|it| it.queued()));
+        self.outbox.push(Emission::Queued(true)).await;
+        let Some(done) = self.engine.0.draining.run_until_cancelled(wait).await else {
+            self.outbox.leave();
+            return std::future::pending().await;
+        };
+        self.outbox.push(Emission::Queued(false)).await;
+        self.outbox.stored().await;
+        done
+    }
+
     /// Says what a request has shown of the source's health.
     pub fn report_source(&self, signal: SourceSignal) {
         self.source.iter().for_each(|source| source.report(signal));

@@ -295,7 +295,7 @@ impl Turn {
                         false => captured.put_artifact(artifact, append),
                     }
                 }
-                Emission::Bookmark(_) => {}
+                Emission::Bookmark(_) | Emission::Queued(_) => {}
                 Emission::AwaitingAuthorization(note) => {
                     self.outbox.push(Emission::Progress(note)).await;
                 }

@@ -6,7 +6,7 @@ use duta_types::{CancelTaskRequest, Error, ErrorKind, Operation, Task, TaskState
 
 use super::live_task::TaskWriter;
 use super::supervise::CLEAN_UP_TIMEOUT;
-use super::{AgentCall, Engine, state_name};
+use super::{AgentCall, Engine, not_found, parse_id, state_name};
 use crate::audit::{AuditCause, AuditContext};
 use crate::log::{TaskNotes, TaskStateMachine, TurnEnd};
 use crate::store::{CommitError, ReplicaSignal, StoreError, TaskHead};
@@ -74,7 +74,11 @@ impl Engine {
         call: &AgentCall,
         id: &str,
     ) -> Result<Option<Task>, Error> {
-        let mut machine = self.restore(self.find(call, id).await?)?;
+        // A cancel is how a caller frees memory, so it is not refused for the lack of it.
+        let (key, memory) = (parse_id(id)?, self.reservation(call));
+        let stored = memory.read(|room| self.0.store.load_within(key, room)).await?;
+        let stored = stored.filter(|it| self.may_see(call, &it.head)).ok_or_else(not_found)?;
+        let mut machine = self.restore(stored)?;
         let (head, skill) = (machine.head(), machine.run().and_then(|run| run.skill.clone()));
         let cause = AuditCause { skill, ..AuditCause::call(Operation::CancelTask, call) };
         check_cancelable(head)?;

@@ -16,7 +16,6 @@ use super::concurrency::ConcurrencyPermit;
 use super::driver_state::{DriverError, DriverReply, DriverState, ReplyAt, WaitingRequest};
 use super::live_task::TaskWriter;
 use super::pending_reply::PendingReply;
-use super::queue::wait_in_queue;
 use super::supervise::{WorkEnd, supervise};
 use super::{Engine, in_doubt, not_found, stopping};
 use crate::agent::Outbox;
@@ -191,11 +190,10 @@ impl Driver {
         }
         let (engine, live) = (self.engine.clone(), Arc::clone(self.writer.live_task()));
         let source = self.reservations.source.take().map(Arc::new);
-        if let Some(source) = source.as_ref().filter(|_| self.machine.is_queued()) {
-            let lease = self.lease.as_ref();
-            if let Err(end) =
-                Box::pin(wait_in_queue(&engine, &live, &self.machine, source, lease)).await
-            {
+        if self.machine.is_queued() {
+            let (source, lease) = (source.as_deref(), self.lease.as_ref());
+            let waited = engine.wait_in_queue(&live, &self.machine, &work, source, lease);
+            if let Err(end) = Box::pin(waited).await {
                 self.end_turn(end);
                 return Ok(());
             }

@@ -29,7 +29,6 @@ mod supervise;
 mod upkeep;
 mod visibility;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,7 +54,8 @@ use crate::id::KeyGenerator;
 use crate::log::TaskStateMachine;
 use crate::metrics::EngineMetrics;
 use crate::overload::{
-    Bulkheads, MemoryBudget, QueueLoad, Reservation, SourceCall, SourceLoad, SourceRoute,
+    Bulkheads, MemoryBudget, QueueLoad, Reservation, SourceCall, SourceLoad, SourceName,
+    SourceRoute,
 };
 use crate::store::{Cluster, CommitError, IdempotencyKey, StoreError, StoredTask, TaskHead};
 use crate::webhook::{DeliveryLimits, SenderRegistry};
@@ -90,6 +90,7 @@ pub(crate) struct EngineInner {
     metrics: EngineMetrics,
     running: ConcurrencyLimit,
     streams: ConcurrencyLimit,
+    pub(crate) has_valid_credential: Box<dyn Fn(&Caller) -> bool + Send + Sync>,
     /// `None` where webhooks are off.
     pub(crate) webhook_client: Option<WebhookClient>,
     pub(crate) delivery_limits: DeliveryLimits,
@@ -99,7 +100,7 @@ pub(crate) struct EngineInner {
     /// Every Tokio task that writes.
     writers: TaskTracker,
     /// Once this is cancelled, no new turn starts.
-    draining: CancellationToken,
+    pub(crate) draining: CancellationToken,
     /// Once this is cancelled, turns that still run are stopped.
     halted: CancellationToken,
     /// Once this is cancelled, open streams end, and webhooks are left for the next start.
@@ -121,11 +122,14 @@ pub struct Gauges {
 
 impl Engine {
     /// Takes over the tasks that were left running by a process that died, and starts the upkeep.
+    ///
+    /// `has_valid_credential` says whether a caller could still sign in with its scopes.
     pub async fn start(
         store: Arc<dyn Store>,
         agents: impl IntoIterator<Item = (Arc<str>, AnyAgent)>,
         limits: TaskLimits,
         webhook_client: Option<WebhookClient>,
+        has_valid_credential: impl Fn(&Caller) -> bool + Send + Sync + 'static,
     ) -> Result<Self, StoreError> {
         let agents = agents.into_iter().collect();
         let TaskLimits { max_running, max_total_running, max_webhook_backlog, .. } = limits;
@@ -150,6 +154,7 @@ impl Engine {
             running: ConcurrencyLimit::new("running tasks", "max_running", max_running)
                 .with_overall("max_total_running", max_total_running.max(max_running)),
             streams: ConcurrencyLimit::new("open streams", "max_streams", limits.max_streams),
+            has_valid_credential: Box::new(has_valid_credential),
             webhook_client,
             senders: SenderRegistry::default(),
             delivery_limits: DeliveryLimits::new(limits.max_deliveries_per_host),
@@ -214,7 +219,7 @@ impl Engine {
     }
 
     /// The load of each source that has been called, by its agent and its name.
-    pub fn source_loads(&self) -> BTreeMap<(Arc<str>, String), SourceLoad> {
+    pub fn source_loads(&self) -> Vec<(SourceName, SourceLoad)> {
         self.0.bulkheads.loads()
     }
 

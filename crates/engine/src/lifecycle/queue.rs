@@ -3,6 +3,7 @@
 use futures_util::future::OptionFuture;
 
 use super::Engine;
+use super::drive::TurnWork;
 use super::live_task::LiveTask;
 use super::supervise::WorkEnd;
 use crate::limits::time_until;
@@ -10,25 +11,38 @@ use crate::log::{TaskStateMachine, TurnEnd};
 use crate::overload::SourceCall;
 use crate::store::ReplicaLease;
 
-/// Waits until the turn of `machine` may start. The error says how it ends instead.
-pub(super) async fn wait_in_queue(
-    engine: &Engine,
-    live: &LiveTask,
-    machine: &TaskStateMachine,
-    source: &SourceCall,
-    lease: Option<&ReplicaLease>,
-) -> Result<(), WorkEnd> {
-    let stopped = |reason| WorkEnd::Ended(TurnEnd::Stopped(reason));
-    let deadline = machine.account().left().deadline.map(time_until).map(tokio::time::sleep);
-    tokio::select! {
-        biased;
-        cause = live.canceled(&machine.head().owner) => Err(WorkEnd::Canceled(cause)),
-        () = engine.0.draining.cancelled() => Err(WorkEnd::Interrupted),
-        Some(()) = OptionFuture::from(lease.map(ReplicaLease::lapsed)) => Err(WorkEnd::Interrupted),
-        () = live.erased() => Err(WorkEnd::Interrupted),
-        Some(()) = OptionFuture::from(deadline) => {
-            Err(stopped("The call reached the deadline in its budget.".to_owned()))
+impl Engine {
+    /// Waits until the turn of `machine` may start. The error says how it ends instead.
+    pub(super) async fn wait_in_queue(
+        &self,
+        live: &LiveTask,
+        machine: &TaskStateMachine,
+        TurnWork { agent, call, .. }: &TurnWork,
+        source: Option<&SourceCall>,
+        lease: Option<&ReplicaLease>,
+    ) -> Result<(), WorkEnd> {
+        let stopped = |reason: &str| WorkEnd::Ended(TurnEnd::Stopped(reason.to_owned()));
+        let deadline = machine.account().left().deadline.map(time_until).map(tokio::time::sleep);
+        let slot = source.map(|source| source.start(self.0.limits.turn_timeout));
+        let revision = agent.revision();
+        tokio::select! {
+            biased;
+            cause = live.canceled(&machine.head().owner) => return Err(WorkEnd::Canceled(cause)),
+            () = self.0.draining.cancelled() => return Err(WorkEnd::Interrupted),
+            Some(()) = OptionFuture::from(lease.map(ReplicaLease::lapsed)) => return Err(WorkEnd::Interrupted),
+            () = live.erased() => return Err(WorkEnd::Interrupted),
+            Some(()) = OptionFuture::from(deadline) => {
+                return Err(stopped("The call reached the deadline in its budget."));
+            }
+            started = OptionFuture::from(slot) => started.transpose().map_err(|why| stopped(&why))?,
+        };
+        // The wait may have been long, and an operator who takes a right away means it from then on.
+        if !(self.0.has_valid_credential)(&call.caller) {
+            return Err(stopped("The caller's credential was removed, or lost a scope."));
         }
-        started = source.start(engine.0.limits.turn_timeout) => started.map_err(stopped),
+        if agent.revision() != revision && self.replan_unstarted(machine).is_none() {
+            return Err(stopped("The agent or its rules changed, and no longer allow this call."));
+        }
+        Ok(())
     }
 }

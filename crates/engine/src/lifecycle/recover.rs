@@ -108,7 +108,10 @@ impl Engine {
             self.0.damaged.lock().push(id.key);
             return Ok(None);
         };
-        cover(&memory, machine.size().max(weight_of(machine.message())))?;
+        cover(
+            &memory,
+            machine.size().max(weight_of(machine.message(), machine.message().parts.len())),
+        )?;
         let mut replanned = self.replan_for_recovery(&machine);
         let cause = AuditCause::internal("RecoverTask", &machine);
         let runs_again = replanned.is_some();
@@ -118,7 +121,8 @@ impl Engine {
         match machine.run().filter(|_| runs_again) {
             // A job's polls take their own slots, and an upstream's task goes on with or without one.
             Some(run) => {
-                let is_queued = run.job.is_none() && reservations.must_queue() && !run.bookmarked;
+                let is_queued = run.queued
+                    || (run.job.is_none() && reservations.must_queue() && !run.bookmarked);
                 machine.rerun(is_queued, Timestamp::now());
             }
             None => machine.abandon(Timestamp::now()),

@@ -20,6 +20,9 @@ impl Engine {
     /// A turn that was cut off, if it is still authorised and is safe to run or resume.
     pub(super) fn replan_for_recovery(&self, machine: &TaskStateMachine) -> Option<Replanned> {
         let run = machine.rerunnable()?;
+        if run.handed_over || run.queued {
+            return self.replan_unstarted(machine);
+        }
         let replanned = self.replan(machine, run)?;
         let Replanned { plan, authorization, .. } = &replanned;
         let is_safe = match (run.bookmarked, &run.job) {
@@ -29,7 +32,14 @@ impl Engine {
         };
         let may_start =
             run.approved || run.is_resumable() || matches!(authorization, Authorization::Granted);
-        ((is_safe || run.handed_over || run.queued) && may_start).then_some(replanned)
+        (is_safe && may_start).then_some(replanned)
+    }
+
+    /// A turn whose work has not begun, if it is still authorised.
+    pub(super) fn replan_unstarted(&self, machine: &TaskStateMachine) -> Option<Replanned> {
+        let run = machine.run()?;
+        let is_granted = |it: &Replanned| matches!(it.authorization, Authorization::Granted);
+        self.replan(machine, run).filter(|replanned| run.approved || is_granted(replanned))
     }
 
     /// Takes the places of a turn that was accepted earlier, which no limit refuses now.

@@ -2,7 +2,7 @@
 
 use duta_types::{
     Error, ErrorExt, ErrorKind, Message, Operation, Part, SendMessageRequest, SendMessageResponse,
-    Task, TaskExt, Timestamp,
+    Task, TaskExt, Timestamp, count_items,
 };
 
 use super::decide::{AcceptedTurn, MessageDecision, TurnAction, decide};
@@ -110,7 +110,9 @@ impl Engine {
         if self.cluster().is_some_and(|cluster| !cluster.lease().is_held()) {
             return Err(StoreError("this replica has no lease".to_owned()).into());
         }
-        self.reservation(call).try_extend(weight_of(&request.message)).await?;
+        self.reservation(call)
+            .try_extend(weight_of(&request.message, count_items(&request)))
+            .await?;
         let mut waiting = None;
         if !request.message.task_id.is_empty() {
             match Box::pin(self.lock_for_follow_up(call, &request)).await? {

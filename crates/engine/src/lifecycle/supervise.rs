@@ -53,12 +53,14 @@ pub(super) async fn supervise(
     }
     let (meter, source) = (Arc::clone(&turn.meter), turn.source.clone());
     let silence = || OptionFuture::from(source.as_ref().map(|it| it.silence(&meter, &outbox, 0)));
+    let in_the_way = || OptionFuture::from(source.as_ref().map(|it| it.in_the_way(&meter)));
     let work = Meter::new(&meter).scope(agent.run(turn));
     let mut work = AssertUnwindSafe(Box::pin(work)).catch_unwind();
     let ended_under = async |protection| match protection {
         Protection::None => tokio::select! {
             cause = live.canceled(&owner) => WorkEnd::Canceled(cause),
             () = live.follow_up_while(|| outbox.can_be_suspended()) => WorkEnd::Ended(TurnEnd::Suspended),
+            Some(why) = in_the_way() => WorkEnd::Ended(TurnEnd::Stopped(why)),
             Some(why) = silence() => WorkEnd::Ended(TurnEnd::Stopped(why)),
             why = out_of_time(limit, deadline, follows_job) => WorkEnd::Ended(match outbox.can_be_suspended() {
                 true => TurnEnd::Suspended,

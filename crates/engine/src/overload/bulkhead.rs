@@ -1,7 +1,7 @@
 //! What keeps one source's trouble from spreading: its slots, its queue, its timeout and its health.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -13,23 +13,32 @@ use crate::Owner;
 
 const DEFAULT_MAX_CALLS: usize = 256;
 
-/// The bounds on the calls of one source.
+/// The bounds on the calls of one source, as it has been loaded.
 #[derive(Debug)]
 pub struct Bulkhead {
-    /// Tells it from every other in the process.
-    pub(super) number: u64,
     /// What tells its source from the agent's others, such as `openapi`.
     name: String,
-    /// The agent that it was first used for.
-    pub(super) agent: OnceLock<Arc<str>>,
-    pub(super) calls: FairQueue<Owner>,
+    max_calls: usize,
     /// For a command: the slots that all commands share.
     pub(super) commands: Option<FairQueue<Owner>>,
+    /// A reload may have mended what was wrong, so this starts afresh with each.
+    pub(super) health: Mutex<SourceHealth>,
+    /// They are found at the first call, when the source's agent is known.
+    queues: OnceLock<Arc<SourceQueues>>,
+}
+
+/// The queues of a source. They outlast a reload, so that its earlier calls still count.
+#[derive(Debug)]
+pub(super) struct SourceQueues {
+    /// Tells the source from every other in the process.
+    pub(super) number: u64,
+    /// Names the source in the log.
+    pub(super) description: String,
+    pub(super) calls: FairQueue<Owner>,
     /// Counts each caller's tasks here, whether they run, are queued or follow a job.
     pub(super) tasks: FairQueue<Owner>,
-    pub(super) health: Mutex<SourceHealth>,
     /// How many tasks have yet to start.
-    pub(super) queued: AtomicU64,
+    pub(super) queued: AtomicUsize,
 }
 
 /// The source that a plan's work calls.
@@ -42,7 +51,7 @@ pub struct SourceRoute {
 }
 
 /// How busy a source is.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct SourceLoad {
     /// Its slots. `waiting` counts every task that is queued for it.
     pub calls: QueueLoad,
@@ -50,64 +59,69 @@ pub struct SourceLoad {
     pub is_down: bool,
 }
 
+/// A source's agent, and its name there.
+pub type SourceName = (Arc<str>, String);
+
 impl Bulkhead {
     /// The bulkhead of the source with this `name`. A command also needs one of the `commands`.
     pub fn new(name: String, max_calls: Option<usize>, commands: Option<FairQueue<Owner>>) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self {
-            number: NEXT.fetch_add(1, Relaxed),
-            name,
-            agent: OnceLock::new(),
-            calls: FairQueue::new(max_calls.unwrap_or(DEFAULT_MAX_CALLS), Share::AllIfAlone),
-            commands,
-            tasks: FairQueue::new(usize::MAX, Share::Most),
-            health: Mutex::default(),
-            queued: AtomicU64::new(0),
-        }
-    }
-
-    /// Names it in the log.
-    pub(super) fn describe(&self) -> String {
-        format!("the {} source of `{}`", self.name, self.agent.get().map_or("", |name| name))
+        let max_calls = max_calls.unwrap_or(DEFAULT_MAX_CALLS);
+        Self { name, max_calls, commands, health: Mutex::default(), queues: OnceLock::new() }
     }
 }
 
-/// The bulkheads that an engine has used, for its metrics.
+/// The sources that an engine has called.
 #[derive(Default)]
-pub(crate) struct Bulkheads(Mutex<Vec<Weak<Bulkhead>>>);
+pub(crate) struct Bulkheads(Mutex<BTreeMap<SourceName, KnownSource>>);
+
+struct KnownSource {
+    queues: Arc<SourceQueues>,
+    /// The bulkhead of its latest form.
+    latest: Weak<Bulkhead>,
+}
 
 impl Bulkheads {
-    pub(crate) fn add(&self, agent: &Arc<str>, bulkhead: &Arc<Bulkhead>) {
-        bulkhead.agent.get_or_init(|| {
+    /// The queues of the source that `agent` calls through `bulkhead`. The first call of a source
+    /// that has been loaded anew puts its `max_calls` in force.
+    pub(super) fn queues(&self, agent: &Arc<str>, bulkhead: &Arc<Bulkhead>) -> Arc<SourceQueues> {
+        let find = || {
+            let Bulkhead { name, max_calls, .. } = &**bulkhead;
             let mut all = self.0.lock();
-            all.retain(|known| known.strong_count() > 0);
-            all.push(Arc::downgrade(bulkhead));
-            Arc::clone(agent)
-        });
+            let known =
+                all.entry((Arc::clone(agent), name.clone())).or_insert_with(|| KnownSource {
+                    queues: SourceQueues::new(format!("the {name} source of `{agent}`")).into(),
+                    latest: Weak::new(),
+                });
+            known.latest = Arc::downgrade(bulkhead);
+            known.queues.calls.resize(*max_calls);
+            Arc::clone(&known.queues)
+        };
+        Arc::clone(bulkhead.queues.get_or_init(find))
     }
 
-    fn live(&self) -> Vec<Arc<Bulkhead>> {
-        self.0.lock().iter().filter_map(Weak::upgrade).collect()
-    }
-
-    /// The load of each source, by its agent and its name. After a reload, the calls that the earlier
-    /// form of a source still has count with the later one's.
-    pub(crate) fn loads(&self) -> BTreeMap<(Arc<str>, String), SourceLoad> {
-        let mut loads = BTreeMap::<_, SourceLoad>::new();
-        for bulkhead in self.live() {
-            let Some(agent) = bulkhead.agent.get() else { continue };
-            let load = loads.entry((Arc::clone(agent), bulkhead.name.clone())).or_default();
-            let QueueLoad { capacity, used, .. } = bulkhead.calls.load();
-            load.calls.capacity = capacity;
-            load.calls.used += used;
-            load.calls.waiting += bulkhead.queued.load(Relaxed) as usize;
-            load.is_down = bulkhead.health.lock().is_down();
-        }
-        loads
+    pub(crate) fn loads(&self) -> Vec<(SourceName, SourceLoad)> {
+        let load = |KnownSource { queues, latest }: &KnownSource| SourceLoad {
+            calls: QueueLoad { waiting: queues.queued.load(Relaxed), ..queues.calls.load() },
+            is_down: latest.upgrade().is_some_and(|latest| latest.health.lock().is_down()),
+        };
+        self.0.lock().iter().map(|(name, known)| (name.clone(), load(known))).collect()
     }
 
     /// The load of the slots that commands share, once one has run.
     pub(crate) fn command_load(&self) -> Option<QueueLoad> {
-        self.live().iter().rev().find_map(|it| Some(it.commands.as_ref()?.load()))
+        self.0.lock().values().find_map(|it| Some(it.latest.upgrade()?.commands.as_ref()?.load()))
+    }
+}
+
+impl SourceQueues {
+    fn new(description: String) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self {
+            number: NEXT.fetch_add(1, Relaxed),
+            description,
+            calls: FairQueue::new(0, Share::AllIfAlone),
+            tasks: FairQueue::new(usize::MAX, Share::Most),
+            queued: AtomicUsize::new(0),
+        }
     }
 }

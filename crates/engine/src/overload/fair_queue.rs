@@ -23,6 +23,8 @@ const REMEMBERED: Duration = Duration::from_secs(60);
 pub enum Share {
     /// No more than it leaves free, which is half if it is alone.
     Half,
+    /// Three times what it leaves free.
+    ThreeQuarters,
     /// Seven times what it leaves free. A party that holds nothing may take the last of it.
     Most,
     /// Everything while it is the only party, and else as with `Most`.
@@ -169,6 +171,19 @@ impl<K: Clone + Eq + Hash> FairQueue<K> {
         Some(Backlog { amount: *wanted, age, of_all: state.load.waiting })
     }
 
+    /// Whether a party waits that holds nothing.
+    pub(super) fn starves_a_party(&self) -> bool {
+        let state = self.0.lock();
+        state.rotation.iter().any(|party| state.parties[party].held == 0)
+    }
+
+    /// Changes how many units there are. Those that are held stay held.
+    pub(super) fn resize(&self, capacity: usize) {
+        let mut state = self.0.lock();
+        state.load.capacity = capacity;
+        state.grant();
+    }
+
     /// The units that `party` holds.
     pub fn held_by(&self, party: &K) -> usize {
         self.0.lock().parties.get(party).map_or(0, |party| party.held)
@@ -195,6 +210,7 @@ impl<K: Clone + Eq + Hash> QueueState<K> {
         let is_alone = || self.last_shared.is_none_or(|at| at.elapsed() > REMEMBERED);
         match share {
             Share::Half => held + amount <= left,
+            Share::ThreeQuarters => held + amount <= left.saturating_mul(3),
             _ if held == 0 || held + amount <= left.saturating_mul(7) => true,
             Share::Most => false,
             Share::AllIfAlone => is_alone(),
@@ -315,7 +331,11 @@ mod tests {
 
     #[test]
     fn each_greedy_party_leaves_room_for_the_next() {
-        for (share, expected) in [(Share::Half, [32, 16, 8]), (Share::Most, [56, 7, 1])] {
+        for (share, expected) in [
+            (Share::Half, [32, 16, 8]),
+            (Share::ThreeQuarters, [48, 12, 3]),
+            (Share::Most, [56, 7, 1]),
+        ] {
             let queue = FairQueue::new(64, share);
             let held = ['a', 'b', 'c'].map(|party| take_all(&queue, party));
             assert_eq!(held.each_ref().map(Vec::len), expected);

@@ -14,25 +14,26 @@ use super::{Backlog, FairQueue, QueueLoad, Share, Ticket, offload_if_large};
 use crate::store::{Bounded, StoreError};
 use crate::{HumanSize, Owner};
 
-/// How many times a message counts, since its task and its agent each have a copy while it runs.
-pub const MESSAGE_COPIES: usize = 2;
-
 const DEFAULT_CAPACITY: usize = 512 << 20;
 /// Less than this is not counted. It is within what any request or task takes for itself.
 const UNCOUNTED: usize = 8 << 10;
+/// How many times a byte counts. Whatever is under way is held both decoded and encoded.
+const COPIES: usize = 2;
 /// A read of the store may bring this much without asking first, so most take one round trip.
 pub(crate) const FIRST_READ: usize = 64 << 10;
 /// How long a request waits for room. A caller that has waited this long can start no more work.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 /// What one value of JSON counts for, since a skill's input is built into a tree.
-const VALUE_BYTES: usize = 64;
+const VALUE_BYTES: usize = 32;
+/// What a part, or a field of metadata, counts for beside its content.
+const ITEM_BYTES: usize = 256;
 /// How many callers may be past the budget at once, each with one piece of work.
 const OVERDRAFTS: usize = 2;
 
 /// The bytes that all callers together may hold in memory. Clones share them.
 ///
-/// A result is counted once, though it is copied on its way to the store and to the caller. That
-/// is why the default is a quarter of the process's memory.
+/// There are further copies for moments, on the way to the store and to the caller, and the allocator
+/// keeps what it has freed. That is why the default is a quarter of the process's memory.
 ///
 /// Work that has begun may need more bytes while it holds some, so all of it could come to wait for
 /// itself. An overdraft prevents that: whoever holds one takes what it needs, ends, and so makes room.
@@ -118,21 +119,22 @@ impl Reservation {
         self.try_cover_within(bytes, Share::Half).await
     }
 
-    /// Does what [`Self::try_cover`] does, for a request whose body has turned out to weigh more than
-    /// its size. It may pass its caller's share, or a share that is full of bodies would never empty.
+    /// Does what [`Self::try_cover`] does, but may use its caller's reserve. That is for a read, and
+    /// for a body that has turned out to weigh more than its size. Neither could ever go on while the
+    /// caller's share is full of bodies.
     pub(crate) async fn try_extend(&self, bytes: usize) -> Result<(), Error> {
-        self.try_cover_within(bytes, Share::Most).await
+        self.try_cover_within(bytes, Share::ThreeQuarters).await
     }
 
     async fn try_cover_within(&self, bytes: usize, share: Share) -> Result<(), Error> {
         let Some(mut ticket) = self.queue_for(bytes, share) else { return Ok(()) };
         let ReservationState { budget, owner, .. } = &*self.0;
-        let is_long = |backlog: Backlog| {
-            backlog.age > MAX_WAIT / 2 || backlog.amount > budget.0.capacity.saturating_mul(2)
+        let is_long = |Backlog { amount, age, .. }| match share {
+            Share::Half => age > MAX_WAIT / 2 || amount / 2 > budget.0.capacity,
+            // It goes before the caller's bodies, which may be half of this much.
+            _ => amount / 4 > budget.0.capacity,
         };
-        let may_wait = !ticket.is_waiting()
-            || share == Share::Most
-            || !budget.0.bytes.backlog(owner).is_some_and(is_long);
+        let may_wait = !ticket.is_waiting() || !budget.0.bytes.backlog(owner).is_some_and(is_long);
         if !may_wait || Box::pin(timeout(MAX_WAIT, ticket.granted())).await.is_err() {
             return Err(budget.refusal(owner));
         }
@@ -193,7 +195,7 @@ impl Reservation {
         loop {
             match read(self.room()).await? {
                 Bounded::Fits(answer) => return Ok(answer),
-                Bounded::Needs(bytes) => self.try_cover(bytes + FIRST_READ).await?,
+                Bounded::Needs(bytes) => self.try_extend(bytes + FIRST_READ).await?,
             }
             offload_if_large(self.covered()).await;
         }
@@ -209,7 +211,8 @@ impl Reservation {
     fn lacking(&self, bytes: usize) -> Option<usize> {
         // Something that could never fit counts as the most that leaves others room.
         let most = self.0.budget.0.capacity / 3;
-        let counted = |bytes: usize| bytes.saturating_sub(UNCOUNTED).min(most);
+        let counted =
+            |bytes: usize| bytes.saturating_sub(UNCOUNTED).saturating_mul(COPIES).min(most);
         let lacking = counted(bytes).saturating_sub(counted(self.covered()));
         (lacking > 0 && self.0.overdraft.lock().is_none()).then_some(lacking)
     }
@@ -237,15 +240,16 @@ impl fmt::Debug for Reservation {
     }
 }
 
-/// The bytes that `message` counts for once its agent has read it.
-pub(crate) fn weight_of(message: &Message) -> usize {
+/// The bytes that `message` counts for once its agent has read it. It has so many `items`.
+pub(crate) fn weight_of(message: &Message, items: usize) -> usize {
     let parts = || message.parts.iter();
     let texts = parts().filter_map(|part| part.as_data().map(Json::as_str).or(part.as_text()));
     let may_be_json = |text: &&str| text.contains('{') || text.contains('[');
     let commas = |text: &str| memchr::memchr_iter(b',', text.as_bytes()).count();
     let values: usize = texts.filter(may_be_json).map(commas).sum();
-    parts().map(|part| part.size()).sum::<usize>() * MESSAGE_COPIES
+    parts().map(|part| part.size()).sum::<usize>()
         + values.min(MAX_VALUES) * VALUE_BYTES
+        + items * ITEM_BYTES
 }
 
 #[cfg(test)]
@@ -259,7 +263,7 @@ mod tests {
 
     fn budget() -> (MemoryBudget, Owner, Owner) {
         let [greedy, quiet] = ["key:greedy", "key:quiet"].map(Owner::from_stored);
-        (MemoryBudget::new(Some(64 * MIB)), greedy, quiet)
+        (MemoryBudget::new(Some(64 * MIB * COPIES)), greedy, quiet)
     }
 
     #[tokio::test(start_paused = true)]

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use duta_net::ReadMeter;
 use futures_util::future::BoxFuture;
+use tokio::sync::Notify;
 
 use super::{Reservation, offload_if_large};
 
 /// Silence is sampled this often within its limit, so that a chunk costs no reading of the clock.
 const SAMPLES: u32 = 8;
+const STALL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct TurnMeter {
     pub(crate) reservation: Reservation,
@@ -17,6 +19,7 @@ pub(crate) struct TurnMeter {
     heard: AtomicU64,
     /// How many waits for memory are under way. The source is not read meanwhile.
     stalls: AtomicUsize,
+    stalled: Notify,
     /// How many [pauses](Self::pause) are under way.
     pauses: AtomicUsize,
 }
@@ -26,8 +29,8 @@ pub(crate) struct Counted<'a>(&'a AtomicUsize);
 
 impl TurnMeter {
     pub(crate) fn new(reservation: Reservation) -> Self {
-        let (heard, stalls, pauses) = Default::default();
-        Self { reservation, heard, stalls, pauses }
+        let (heard, stalls, stalled, pauses) = Default::default();
+        Self { reservation, heard, stalls, stalled, pauses }
     }
 
     /// Suspends the turn's own watch for silence, until the result is dropped.
@@ -37,6 +40,21 @@ impl TurnMeter {
 
     pub(crate) fn pauses(&self) -> usize {
         self.pauses.load(Relaxed)
+    }
+
+    /// Resolves once the turn has waited for memory for a while, and `is_in_the_way` meanwhile.
+    pub(crate) async fn stalled_while(&self, is_in_the_way: impl Fn() -> bool) {
+        loop {
+            self.stalled.notified().await;
+            let mut was_in_the_way = false;
+            while self.stalls.load(Relaxed) > 0 {
+                match (was_in_the_way, is_in_the_way()) {
+                    (true, true) => return,
+                    (_, now) => was_in_the_way = now,
+                }
+                tokio::time::sleep(STALL_INTERVAL).await;
+            }
+        }
     }
 
     /// Resolves once the source has been silent for `limit`. `other_signs` counts other signs of
@@ -63,8 +81,11 @@ impl ReadMeter for TurnMeter {
 
     fn reserve(&self, bytes: usize) -> BoxFuture<'_, ()> {
         Box::pin(async move {
-            let _stalled = Counted::new(&self.stalls);
-            self.reservation.cover(bytes).await;
+            if !self.reservation.cover_if_free(bytes) {
+                let _stalled = Counted::new(&self.stalls);
+                self.stalled.notify_one();
+                self.reservation.cover(bytes).await;
+            }
             offload_if_large(bytes).await;
         })
     }

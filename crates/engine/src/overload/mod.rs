@@ -16,13 +16,13 @@ mod offload;
 mod source_call;
 
 pub(crate) use bulkhead::Bulkheads;
-pub use bulkhead::{Bulkhead, SourceLoad, SourceRoute};
+pub use bulkhead::{Bulkhead, SourceLoad, SourceName, SourceRoute};
 pub(crate) use capacity::{DescriptorUser, descriptors};
 pub use capacity::{admin_connections, default_max_connections, descriptor_load};
 pub use fair_queue::{Backlog, FairQueue, QueueLoad, Share, Ticket};
 pub use health::SourceSignal;
 pub(crate) use memory::{FIRST_READ, weight_of};
-pub use memory::{MESSAGE_COPIES, MemoryBudget, Reservation};
+pub use memory::{MemoryBudget, Reservation};
 pub(crate) use meter::TurnMeter;
 pub use offload::{Offload, offload_if_large};
 pub use source_call::Slot;

@@ -7,9 +7,11 @@ use std::time::Duration;
 use duta_types::{Error, ErrorKind};
 use parking_lot::Mutex;
 
+use super::bulkhead::SourceQueues;
 use super::health::SHORT_PAUSE;
 use super::{
-    Bulkhead, Bulkheads, DescriptorUser, SourceRoute, SourceSignal, Ticket, TurnMeter, descriptors,
+    Bulkhead, Bulkheads, DescriptorUser, FairQueue, SourceRoute, SourceSignal, Ticket, TurnMeter,
+    descriptors,
 };
 use crate::agent::Outbox;
 use crate::ext::*;
@@ -22,6 +24,7 @@ const COMMAND_DESCRIPTORS: usize = 4;
 
 pub(crate) struct SourceCall {
     bulkhead: Arc<Bulkhead>,
+    queues: Arc<SourceQueues>,
     owner: Owner,
     skill: Option<Arc<str>>,
     /// The `timeout` that the operator has set.
@@ -41,7 +44,7 @@ pub struct Slot {
 }
 
 /// Counts a task as queued until it is dropped.
-struct Queued<'a>(&'a Bulkhead);
+pub(crate) struct Queued<'a>(&'a SourceQueues);
 
 impl SourceCall {
     /// A call that has no slot yet.
@@ -52,21 +55,21 @@ impl SourceCall {
         is_read_only: bool,
         known: &Bulkheads,
     ) -> Self {
-        known.add(&call.agent, &bulkhead);
+        let queues = known.queues(&call.agent, &bulkhead);
         let (owner, slot) = (call.caller.owner().clone(), Mutex::default());
-        Self { bulkhead, owner, skill, timeout, is_read_only, is_probe: false, slot }
+        Self { bulkhead, queues, owner, skill, timeout, is_read_only, is_probe: false, slot }
     }
 
     /// Counts the turn among its caller's tasks at the source, until the ticket is dropped.
     pub(crate) fn count(&self) -> Ticket<Owner> {
-        self.bulkhead.tasks.force(&self.owner, 1)
+        self.queues.tasks.force(&self.owner, 1)
     }
 
     /// Refuses a new turn if its caller has too many tasks at the source, or the source is not to be
     /// called for now. Otherwise the turn is [counted](Self::count).
     pub(crate) fn admit(&mut self, max_running: usize) -> Result<Ticket<Owner>, Error> {
         let (share, counted) = (max_running.div_ceil(2), self.count());
-        if self.bulkhead.tasks.held_by(&self.owner) > share {
+        if self.queues.tasks.held_by(&self.owner) > share {
             let message = format!(
                 "a caller may have at most {share} running tasks at one source, which is half of \
                  {max_running} (limits.max_running); the source may be slow, so let some end first"
@@ -93,7 +96,7 @@ impl SourceCall {
 
     /// Takes a slot if one is free and the source is not paused, and says whether it did.
     pub(crate) fn try_start(&self) -> bool {
-        let Bulkhead { calls, commands, .. } = &*self.bulkhead;
+        let (calls, commands) = (&self.queues.calls, &self.bulkhead.commands);
         let free_slot = || {
             let _call = calls.try_take(&self.owner, 1)?;
             let _command = match commands {
@@ -115,7 +118,7 @@ impl SourceCall {
             Some(timeout) => (timeout, "timeout"),
             None => (turn_timeout, "limits.turn_timeout"),
         };
-        let _queued = Queued::at(&self.bulkhead);
+        let _queued = self.queued();
         let slot = tokio::time::timeout(limit, self.next_slot()).await.map_err(|_| {
             let limit = HumanDuration(limit);
             format!("The service behind this skill is busy, and the call timed out after {limit} ({key}).")
@@ -125,6 +128,22 @@ impl SourceCall {
         }
         *self.slot.lock() = Some(slot);
         Ok(())
+    }
+
+    /// Counts the turn as queued, until the result is dropped.
+    pub(crate) fn queued(&self) -> Queued<'_> {
+        self.queues.queued.fetch_add(1, Relaxed);
+        Queued(&self.queues)
+    }
+
+    /// Resolves if the call is a read that keeps another caller from a slot, while it only waits for
+    /// its own caller's memory.
+    pub(crate) async fn in_the_way(&self, meter: &TurnMeter) -> String {
+        let shared = || self.bulkhead.commands.iter().chain([&self.queues.calls]);
+        meter.stalled_while(|| self.is_read_only && shared().any(FairQueue::starves_a_party)).await;
+        "The call was stopped to let another caller in, since this caller has too many large results \
+         under way (limits.max_in_flight). Read those, and send it again."
+            .to_owned()
     }
 
     /// Gives the turn's slot back. Each of its later requests must take [one](Self::slot_for_request).
@@ -166,16 +185,16 @@ impl SourceCall {
         match (was_down, health.is_down()) {
             (false, true) => tracing::warn!(
                 "{} keeps failing, so calls are refused until it answers a probe",
-                self.bulkhead.describe()
+                self.queues.description
             ),
-            (true, false) => tracing::info!("{} answers again", self.bulkhead.describe()),
+            (true, false) => tracing::info!("{} answers again", self.queues.description),
             _ => {}
         }
     }
 
     async fn next_slot(&self) -> Slot {
-        let (Bulkhead { calls, commands, .. }, (user, count)) =
-            (&*self.bulkhead, self.descriptors());
+        let (calls, commands) = (&self.queues.calls, &self.bulkhead.commands);
+        let (user, count) = self.descriptors();
         loop {
             while let Some(pause) = self.pause() {
                 tokio::time::sleep(pause).await;
@@ -199,14 +218,7 @@ impl SourceCall {
 
     fn descriptors(&self) -> (DescriptorUser, usize) {
         let count = if self.bulkhead.commands.is_some() { COMMAND_DESCRIPTORS } else { 1 };
-        (DescriptorUser::Source(self.bulkhead.number), count)
-    }
-}
-
-impl<'a> Queued<'a> {
-    fn at(bulkhead: &'a Bulkhead) -> Self {
-        bulkhead.queued.fetch_add(1, Relaxed);
-        Self(bulkhead)
+        (DescriptorUser::Source(self.queues.number), count)
     }
 }
 

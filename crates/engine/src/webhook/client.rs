@@ -27,7 +27,6 @@ const REPLY_BYTES: usize = 16 << 10;
 pub struct WebhookClient {
     connector: Connector,
     keys: Arc<dyn KeyringSource>,
-    has_valid_credential: Arc<dyn Fn(&Caller) -> bool + Send + Sync>,
 }
 
 pub(super) struct WebhookRequest<'a> {
@@ -60,27 +59,22 @@ impl DeliveryError {
 
 impl WebhookClient {
     /// Posts through `connector`, and signs with the webhook key of `keys`.
-    /// `has_valid_credential` says whether a caller could still sign in with its scopes.
-    pub fn new(
-        connector: Connector,
-        keys: Arc<dyn KeyringSource>,
-        has_valid_credential: impl Fn(&Caller) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        Self { connector, keys, has_valid_credential: Arc::new(has_valid_credential) }
+    pub fn new(connector: Connector, keys: Arc<dyn KeyringSource>) -> Self {
+        Self { connector, keys }
     }
 
     /// Refuses to post a task's events to somebody who may no longer see that task.
     pub(super) fn authorize(
-        &self,
         settings: &WebhookSettings,
         head: &TaskHead,
+        has_valid_credential: impl Fn(&Caller) -> bool,
     ) -> Result<(), DeliveryError> {
         if !settings.covers(&head.scopes) {
             let reason = "its task now needs a scope that the credential which set it lacked";
             return Err(DeliveryError { is_final: true, ..DeliveryError::new(reason) });
         }
         // This is not final, since the credential may have been removed by mistake.
-        match (self.has_valid_credential)(&Caller::with_scopes(head.owner.clone(), &head.scopes)) {
+        match has_valid_credential(&Caller::with_scopes(head.owner.clone(), &head.scopes)) {
             true => Ok(()),
             false => Err(DeliveryError::new(
                 "its caller's credential was removed, or lost a scope that the task needs",

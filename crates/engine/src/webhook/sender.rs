@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use duta_trust::webhook::idempotency_key;
-use duta_types::{StreamResponse, Task, Timestamp, v03};
+use duta_types::{StreamResponse, Task, Timestamp, WriteJson, v03};
 use url::Url;
 
 use super::client::{DeliveryError, WebhookClient, WebhookRequest};
@@ -80,7 +80,9 @@ impl Engine {
             return Ok(NextStep::Stop);
         };
         let (settings, after) = (WebhookSettings::of(&webhook), webhook.cursor);
-        if let Err(failure) = client.authorize(&settings, &head) {
+        if let Err(failure) =
+            WebhookClient::authorize(&settings, &head, &self.0.has_valid_credential)
+        {
             return LogContext::stored(&head).scope(self.record_failure(&webhook, failure)).await;
         }
         let _descriptor =
@@ -152,7 +154,8 @@ impl Engine {
             }
             _ => event.into_update(number, [&task.id, &task.context_id]),
         };
-        Ok(update.map(|update| serde_json::to_vec(&update).expect("the model always serialises")))
+        let mut body = Vec::new();
+        Ok(update.map(|update| update.write_json(&mut body)).map(|()| body))
     }
 
     async fn record_failure(

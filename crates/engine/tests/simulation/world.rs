@@ -135,7 +135,8 @@ impl World {
     async fn start(&self) {
         let node = Node::join(&self.shared);
         let agents = [("clerk".into(), AnyAgent::new(SimulatedAgent(Arc::clone(&node))))];
-        let engine = Engine::start(node.clone(), agents, TaskLimits::default(), None).await;
+        let engine =
+            Engine::start(node.clone(), agents, TaskLimits::default(), None, |_| true).await;
         self.replicas.lock().push((engine.unwrap(), node));
     }
 }

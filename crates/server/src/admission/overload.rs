@@ -64,10 +64,8 @@ pub(crate) struct Admission {
 impl LoadShedder {
     pub(crate) fn new(max_connections: usize) -> Self {
         let rate = Rate::new(REPEAT_CHECKS, Duration::from_secs(1));
-        let n =
-            std::env::var("DUTA_STARTS").map_or(STARTS_PER_ROUND, |it| it.parse().unwrap_or(32));
         Self {
-            starts: FairQueue::new(n, Share::AllIfAlone),
+            starts: FairQueue::new(STARTS_PER_ROUND, Share::AllIfAlone),
             spent: Mutex::default(),
             refusals: AtomicUsize::new(0),
             connections: FairQueue::new(max_connections, Share::Most),

@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::time::Duration;
 
 use bytes::Bytes;
-use duta_engine::overload::{MESSAGE_COPIES, Reservation, offload_if_large};
+use duta_engine::overload::{Reservation, offload_if_large};
 use duta_engine::{Caller, HumanDuration, HumanSize};
 use duta_trust::http_signature::check_digest;
 use duta_types::{Error, ErrorKind};
@@ -115,10 +115,8 @@ impl<B: RequestBody> Upload<B> {
         let make_room = async |read: usize| match &self.memory {
             _ if read > limit.bytes => Err(limit.exceeded()),
             // Bodies that each took room bit by bit could fill it, and none of them end.
-            Some(memory) if read > stated.max(SMALL_BYTES) => {
-                memory.try_cover(limit.bytes.saturating_mul(MESSAGE_COPIES)).await
-            }
-            Some(memory) => memory.try_cover(read * MESSAGE_COPIES).await,
+            Some(memory) if read > stated.max(SMALL_BYTES) => memory.try_cover(limit.bytes).await,
+            Some(memory) => memory.try_cover(read).await,
             None => Ok(()),
         };
         make_room(stated).await?;

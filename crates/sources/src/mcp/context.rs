@@ -72,7 +72,7 @@ impl McpServer {
                 if record.has_state() && !self.sessions.has(key) && record.note_loss().await? {
                     return Err(McpError::LostState);
                 }
-                self.sessions.lease(key).await?
+                self.sessions.lease(key, turn).await?
             }
         };
         let connection = Box::pin(self.enter(&lease, key, turn)).await?;
@@ -91,7 +91,7 @@ impl McpServer {
         key: &SessionKey,
         turn: &Turn,
     ) -> Result<Connected<'_>, McpError> {
-        let lease = self.sessions.lease(key).await?;
+        let lease = self.sessions.lease(key, turn).await?;
         let alone = lease.slot.entering.lock().await;
         let connection = match lease.slot.connection().filter(|it| !it.inbox.has_ended()) {
             Some(connection) => connection,

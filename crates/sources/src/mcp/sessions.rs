@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use duta_engine::CONTEXT_ALIAS_PREFIX;
+use duta_engine::Turn;
+use duta_engine::ext::SourceTurn;
 use duta_skills::SourceLimits;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -106,8 +108,19 @@ impl SessionPool {
         Self { limits, open: Mutex::default(), freed: Notify::new() }
     }
 
-    /// The session of `key`, which may have no connection yet. This waits while every session is busy.
-    pub(super) async fn lease(&self, key: &SessionKey) -> Result<SessionLease<'_>, McpError> {
+    /// The session of `key`, which may have no connection yet. `turn` is queued while every session is busy.
+    pub(super) async fn lease(
+        &self,
+        key: &SessionKey,
+        turn: &Turn,
+    ) -> Result<SessionLease<'_>, McpError> {
+        match self.try_lease(key)? {
+            Some(lease) => Ok(lease),
+            None => Box::pin(turn.queued_for(self.wait_for_lease(key))).await,
+        }
+    }
+
+    async fn wait_for_lease(&self, key: &SessionKey) -> Result<SessionLease<'_>, McpError> {
         loop {
             let freed = self.freed.notified();
             if let Some(lease) = self.try_lease(key)? {

@@ -8,6 +8,7 @@ mod exact;
 mod literals;
 mod scan;
 mod shown;
+mod structure;
 mod surrogates;
 mod write;
 
@@ -24,8 +25,8 @@ pub use decode::{decode, decode_reply};
 pub use exact::ExactJson;
 pub use shown::{EXCERPT_NOTICE, has_lines, shows_data, text_around, wrapped_text};
 pub use surrogates::replace_lone_surrogates;
-pub(crate) use write::quote;
 pub use write::{BySerde, ObjectWriter, WriteJson};
+pub(crate) use write::{make_room, quote};
 
 /// How deeply a JSON document may nest.
 pub const MAX_DEPTH: usize = 128;

@@ -2,25 +2,8 @@
 
 use std::collections::HashSet;
 
+use super::structure::find;
 use super::{JsonError, MAX_DEPTH};
-
-/// The bytes outside strings, with their offsets. A string shows as its opening quote alone.
-fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
-    let mut next = 0;
-    std::iter::from_fn(move || {
-        let (at, byte) = (next, *text.get(next)?);
-        next += 1;
-        if byte == b'"' {
-            while let Some(&inner) = text.get(next) {
-                next += if inner == b'\\' { 2 } else { 1 };
-                if inner == b'"' {
-                    break;
-                }
-            }
-        }
-        Some((at, byte))
-    })
-}
 
 pub(super) fn check_depth(text: &[u8]) -> Result<(), JsonError> {
     check_depth_within(text, MAX_DEPTH)
@@ -34,12 +17,11 @@ pub(super) fn check_depth_within(text: &[u8], limit: usize) -> Result<(), JsonEr
         return Ok(());
     }
     let mut depth = 0_usize;
-    for (_, byte) in structure(text) {
+    for (_, byte) in find(text, *b"{[]}") {
         match byte {
             b'{' | b'[' if depth == limit => return Err(JsonError::TooDeep),
             b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            _ => {}
+            _ => depth = depth.saturating_sub(1),
         }
     }
     Ok(())
@@ -56,14 +38,15 @@ pub(super) fn items(text: &str) -> usize {
         }
         depth > 0 && matches!(byte, b'{' | b'[' | b',')
     };
-    structure(text.as_bytes()).filter(begins_one).count()
+    find(text.as_bytes(), *b"{[]},").filter(begins_one).count()
 }
 
 /// `text` without white space between its tokens, or `None` if it has none.
 pub(super) fn compact(text: &str) -> Option<String> {
     let mut out = String::new();
     let mut copied = 0;
-    for (at, _) in structure(text.as_bytes()).filter(|(_, byte)| byte.is_ascii_whitespace()) {
+    for (at, _) in find(text.as_bytes(), *b" \t\r\n") {
+        out.reserve(text.len() - out.len());
         out.push_str(&text[copied..at]);
         copied = at + 1;
     }
@@ -75,7 +58,7 @@ pub(super) fn indent(text: &str) -> String {
     let bytes = text.as_bytes();
     let mut out = String::with_capacity(text.len() * 2);
     let (mut copied, mut depth) = (0, 0);
-    for (at, byte) in structure(bytes) {
+    for (at, byte) in find(bytes, *b"{[]},:") {
         let cut = match byte {
             b'{' | b'[' if !matches!(bytes[at + 1], b'}' | b']') => {
                 depth += 1;
@@ -103,8 +86,8 @@ pub(super) fn indent(text: &str) -> String {
 /// The number literals of valid JSON, with their offsets.
 pub(super) fn numbers(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut end = 0;
-    structure(text.as_bytes()).filter_map(move |(at, byte)| {
-        if at < end || !(byte == b'-' || byte.is_ascii_digit()) {
+    find(text.as_bytes(), *b"-0123456789").filter_map(move |(at, _)| {
+        if at < end {
             return None;
         }
         let length = text[at..].find(|c| !matches!(c, '0'..='9' | '-' | '+' | '.' | 'e' | 'E'));
@@ -116,7 +99,7 @@ pub(super) fn numbers(text: &str) -> impl Iterator<Item = (usize, &str)> {
 /// Whether an object has one key twice, however each is escaped.
 pub(super) fn repeats_a_key(text: &str) -> bool {
     let (mut objects, mut previous) = (Vec::<HashSet<String>>::new(), 0);
-    for (at, byte) in structure(text.as_bytes()).filter(|(_, byte)| !byte.is_ascii_whitespace()) {
+    for (at, byte) in find(text.as_bytes(), *b"{}:\"") {
         match byte {
             b'{' => objects.push(HashSet::new()),
             b'}' => drop(objects.pop()),

@@ -69,26 +69,31 @@ impl<T: Serialize> WriteJson for BySerde<T> {
 
 /// Appends a string that needs no escape.
 pub(crate) fn quote(out: &mut Vec<u8>, plain: &[u8]) {
+    make_room(out, plain.len());
     out.push(b'"');
     out.extend_from_slice(plain);
     out.push(b'"');
 }
 
 /// Makes room for a large value and for the little that follows it, which would else double `out`.
-fn make_room(out: &mut Vec<u8>, bytes: usize) {
-    if bytes > 64 << 10 {
-        out.reserve(bytes + bytes / 8);
+pub(crate) fn make_room(out: &mut Vec<u8>, bytes: usize) {
+    const SPARE_BYTES: usize = 256 << 10;
+    if bytes > SPARE_BYTES {
+        out.reserve(bytes + SPARE_BYTES);
     }
 }
 
 impl WriteJson for str {
     fn write_json(&self, out: &mut Vec<u8>) {
-        make_room(out, self.len());
         // This check never stops early, so the compiler can vectorise it.
         let is_plain = |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\');
         match self.bytes().fold(true, is_plain) {
             true => quote(out, self.as_bytes()),
-            false => BySerde(self).write_json(out),
+            false => {
+                // Escapes make it longer, though seldom by much.
+                make_room(out, self.len() + self.len() / 4);
+                BySerde(self).write_json(out);
+            }
         }
     }
 }

@@ -8,12 +8,13 @@ pub use params::{
 };
 
 use crate::{
-    AgentCard, BySerde, Error, ListTaskPushNotificationConfigsRequest,
+    AgentCard, BySerde, Error, ErrorKind, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, Message, Operation, Role, SendMessageResponse, Task,
     TaskPushNotificationConfig, TaskPushNotificationConfigRequest, WriteJson,
 };
 
 /// Ids are stored and indexed, so an id that a caller chooses has a bound.
+const MAX_ITEMS: usize = 100_000;
 const MAX_ID_BYTES: usize = 1024;
 
 /// A call, whichever binding and version carried it.
@@ -159,6 +160,12 @@ impl Request {
     pub fn validate(&self) -> Result<(), Error> {
         match self {
             Self::SendMessage(request) | Self::SendStreamingMessage(request) => {
+                if count_items(request) > MAX_ITEMS {
+                    let message = format!(
+                        "a message may have at most {MAX_ITEMS} parts, fields of metadata and other listed items together"
+                    );
+                    return Err(Error::new(ErrorKind::TooLarge, message));
+                }
                 check_message(&request.message)?;
                 check_not_negative(
                     "configuration.historyLength",
@@ -189,6 +196,16 @@ impl Request {
             Self::GetExtendedAgentCard(_) => Ok(()),
         }
     }
+}
+
+/// How many things `request` lists. Each takes far more memory than its text, whatever it holds.
+pub fn count_items(request: &SendMessageRequest) -> usize {
+    let Message { parts, metadata, extensions, reference_task_ids, .. } = &request.message;
+    let lists = [extensions, reference_task_ids, &request.configuration.accepted_output_modes];
+    let fields = parts.iter().map(|part| &part.metadata).chain([metadata, &request.metadata]);
+    parts.len()
+        + lists.map(Vec::len).iter().sum::<usize>()
+        + fields.map(|all| all.len()).sum::<usize>()
 }
 
 fn check_message(message: &Message) -> Result<(), Error> {

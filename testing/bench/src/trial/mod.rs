@@ -149,7 +149,7 @@ impl<'a> Trial<'a> {
             (None, Ok(())) => {}
         }
 
-        let Observed { calls, pings, peak_memory } = &self.observed;
+        let Observed { calls, pings, peak_memory, .. } = &self.observed;
         let p99 = millis(calls, Figures::p99);
         let [slowest, ping] = [calls, pings].map(|it| show(millis(it, Figures::greatest)));
         println!(
@@ -173,10 +173,11 @@ impl<'a> Trial<'a> {
         &mut self,
         load: impl FnOnce(SocketAddr) -> T + Send,
     ) -> anyhow::Result<T> {
-        let (address, is_over) = (self.server.address, AtomicBool::new(false));
+        let (address, is_over, start) =
+            (self.server.address, AtomicBool::new(false), Instant::now());
         let result = std::thread::scope(|scope| {
             let (observed, process) = (&mut self.observed, self.server.process());
-            let (skill, is_over, start) = (self.case.quiet, &is_over, Instant::now());
+            let (skill, is_over) = (self.case.quiet, &is_over);
             scope.spawn(move || observed.watch(address, process, skill, is_over));
             std::thread::sleep(HEAD_START);
             let result = scope.spawn(move || load(address)).join();
@@ -184,8 +185,14 @@ impl<'a> Trial<'a> {
             is_over.store(true, Ordering::Relaxed);
             result.map_err(|_| anyhow!("the load panicked"))
         });
+        self.observed.time += start.elapsed();
         ensure!(self.server.exit_status()?.is_none(), "Duta died");
         result
+    }
+
+    /// How many of the quiet caller's calls were served in a second.
+    pub(crate) fn quiet_rate(&self) -> f64 {
+        self.observed.calls.served.len() as f64 / self.observed.time.as_secs_f64()
     }
 
     pub(crate) fn kill_and_restart(&mut self) -> anyhow::Result<()> {

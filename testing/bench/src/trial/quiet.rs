@@ -22,6 +22,8 @@ pub(super) struct Observed {
     pub(super) calls: Tally,
     pub(super) pings: Tally,
     pub(super) peak_memory: f64,
+    /// For how long all this was watched.
+    pub(super) time: Duration,
 }
 
 impl Observed {

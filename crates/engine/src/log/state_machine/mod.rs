@@ -354,6 +354,10 @@ impl TaskStateMachine {
                 }
                 Ok(())
             }
+            Emission::Queued(is_queued) => {
+                self.set_queued(is_queued, now);
+                Ok(())
+            }
             Emission::Job(job) => {
                 // The turn has made progress, so the earlier crashes were not a loop.
                 if let Some(run) = &mut self.notes.run {

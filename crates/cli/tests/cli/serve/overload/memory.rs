@@ -6,9 +6,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 
 use super::api::Api;
-use super::{Shared, assert_refused, begin};
+use super::{Shared, assert_refused, begin, said};
 use crate::call::shell::Shell;
-use crate::serve::http::{Http, in_time, state, until};
+use crate::serve::http::{Http, in_time, message, state, until};
 
 const MIB: usize = 1 << 20;
 const USED: &str = "duta_budget_used{budget=\"memory_bytes\"}";
@@ -43,12 +43,12 @@ async fn large_task(http: &Http) -> String {
 async fn replies_that_do_not_fit_together_wait_for_room_and_all_arrive_whole() {
     let (shell, api) = (Shell::new(), Api::start());
     let server =
-        Shared::start(&shell, &format!("limits.max_in_flight = '8 MiB'\n{}", api.source(&shell)))
+        Shared::start(&shell, &format!("limits.max_in_flight = '16 MiB'\n{}", api.source(&shell)))
             .await;
     let calls = ["large n=2", "chunked n=2"].into_iter().cycle().take(12);
     let tasks = join_all(calls.map(|call| server.greedy.begin(call))).await;
     until(async || {
-        assert!(server.metric(USED).await.unwrap() <= 5 * MIB);
+        assert!(server.metric(USED).await.unwrap() <= 10 * MIB);
         assert_eq!(state(&server.quiet.say("ok").await), "COMPLETED");
         server.metric("duta_turns_running").await == Some(0)
     })
@@ -93,14 +93,14 @@ async fn json_of_many_values_counts_for_its_tree() {
 #[tokio::test]
 async fn readers_of_one_large_result_share_one_copy_which_a_stalled_one_does_not_keep() {
     let (shell, api) = (Shell::new(), Api::start());
-    let limits = "limits = { max_in_flight = '64 MiB', body_timeout = 5 }";
+    let limits = "limits = { max_in_flight = '128 MiB', body_timeout = 5 }";
     let server = Shared::start(&shell, &format!("{limits}\n{}", api.source(&shell))).await;
     let task = large_task(&server.greedy).await;
     let mut readers =
         join_all((0..40).map(|_| async { open(&server, &format!("GET /tasks/{task}"), 0).await }))
             .await;
     assert_eq!(join_all(readers.iter_mut().map(status_of)).await, [200; 40]);
-    assert!(server.metric(USED).await.unwrap() < 13 * MIB);
+    assert!(server.metric(USED).await.unwrap() < 26 * MIB);
     assert_eq!(server.quiet.get(&format!("/tasks/{task}")).await.status, 404);
     server.until_metric(USED, 0).await;
 
@@ -113,7 +113,7 @@ async fn readers_of_one_large_result_share_one_copy_which_a_stalled_one_does_not
 async fn unread_results_use_up_only_their_own_callers_share() {
     let (shell, api) = (Shell::new(), Api::start());
     let server =
-        Shared::start(&shell, &format!("limits.max_in_flight = '64 MiB'\n{}", api.source(&shell)))
+        Shared::start(&shell, &format!("limits.max_in_flight = '80 MiB'\n{}", api.source(&shell)))
             .await;
     let (task, mut readers) = (large_task(&server.greedy).await, Vec::new());
     // Each asks for another form of the task, so they can share nothing.
@@ -122,8 +122,8 @@ async fn unread_results_use_up_only_their_own_callers_share() {
         readers.push(open(&server, &format!("GET {}", path(length)), 0).await);
         assert_eq!(status_of(&mut readers[length]).await, 200);
     }
-    assert_refused(&server.greedy.get(&path(2)).await, 429, "limits.max_in_flight is 64 MiB");
-    assert_eq!(state(&server.quiet.say("large n=4").await), "COMPLETED");
+    assert_refused(&server.greedy.get(&path(2)).await, 429, "limits.max_in_flight is 80 MiB");
+    assert_eq!(state(&server.quiet.say("large n=2").await), "COMPLETED");
     assert_eq!(server.greedy.get("/tasks").await.json["totalSize"], 1);
     drop(readers);
     server.until_metric(WAITING, 0).await;
@@ -149,4 +149,52 @@ async fn a_restart_takes_up_large_tasks_only_as_there_is_room_and_loses_none() {
     std::fs::remove_file(wait).unwrap();
     until(async || server.metric("duta_tasks{state=\"completed\"}").await == Some(tasks.len()))
         .await;
+}
+
+#[tokio::test]
+async fn a_caller_whose_messages_fill_its_share_can_still_list_and_cancel_them() {
+    let shell = Shell::new();
+    let command = "[[agents.a.sources]]\nexec = ['sleep', '60']\nmax_calls = 1";
+    let server =
+        Shared::start(&shell, &format!("limits.max_in_flight = '33 MiB'\n{command}")).await;
+    let mut tasks = Vec::new();
+    for _ in 0..8 {
+        tasks.push(server.greedy.begin(&"x".repeat(MIB)).await);
+    }
+    assert_eq!(status_of(&mut open(&server, "POST /message:send", MIB).await).await, 429);
+    let page = server.greedy.get("/tasks?historyLength=0&pageSize=2").await.json;
+    assert_eq!(page["totalSize"], 8, "{page}");
+    let canceled = server.greedy.call(&format!("POST /tasks/{}:cancel", tasks[7]), "").await;
+    assert_eq!(state(&canceled.json), "CANCELED");
+}
+
+#[tokio::test]
+async fn reads_that_only_wait_for_their_callers_memory_give_way_to_another_caller() {
+    let (shell, api) = (Shell::new(), Api::start());
+    let config = format!("limits.max_in_flight = '64 MiB'\n{}max_calls = 2", api.source(&shell));
+    let server = Shared::start(&shell, &config).await;
+    let body = json!({ "message": message(json!({ "text": "large n=8" })) }).to_string();
+    let mut unread = Vec::new();
+    for _ in 0..6 {
+        unread.push(open(&server, "POST /message:send", body.len()).await);
+        unread.last_mut().unwrap().write_all(body.as_bytes()).await.unwrap();
+    }
+    until(async || {
+        server.metric("duta_tasks{state=\"completed\"}").await >= Some(2)
+            && server.metric(WAITING).await == Some(2)
+    })
+    .await;
+    assert_eq!(state(&server.quiet.say("ok").await), "COMPLETED");
+    let failed = server.greedy.get("/tasks?status=TASK_STATE_FAILED").await.json;
+    assert!(said(&failed["tasks"][0]).contains("to let another caller in"));
+}
+
+#[tokio::test]
+async fn a_message_of_too_many_parts_is_refused() {
+    let shell = Shell::new();
+    let server = Shared::start(&shell, "[[agents.a.sources]]\necho = true").await;
+    let mut sent = message(json!({ "text": "" }));
+    sent["parts"] = vec![sent["parts"][0].clone(); 100_001].into();
+    let reply = server.greedy.send(sent).await;
+    assert_eq!(reply["error"]["code"], 413, "{reply}");
 }

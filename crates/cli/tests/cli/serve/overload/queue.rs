@@ -5,9 +5,10 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::api::Api;
-use super::{Shared, assert_refused, begin, begin_with, said};
+use super::{SETTINGS, Shared, assert_refused, begin, begin_with, said};
 use crate::call::shell::Shell;
 use crate::serve::http::{message, state, until};
+use crate::serve::mcp_source::Site;
 
 /// Notes its input, and ends once a file of that name exists.
 const COMMAND: &str = r#"
@@ -164,4 +165,58 @@ async fn a_source_that_hangs_holds_half_of_a_callers_tasks_and_still_answers_rep
     assert_eq!(state(&server.quiet.say("ok").await), "COMPLETED");
     server.greedy.call(&format!("POST /tasks/{held}:cancel"), "").await;
     assert_eq!(state(&server.greedy.say("ok").await), "COMPLETED");
+}
+
+#[tokio::test]
+async fn a_reload_keeps_counting_the_calls_that_a_source_has() {
+    let (shell, api) = (Shell::new(), Api::start());
+    let config = format!("{}max_calls = 2", api.source(&shell));
+    let server = Shared::start(&shell, &config).await;
+    for _ in 0..2 {
+        server.greedy.begin("hold").await;
+    }
+    shell.write("work/duta.toml", format!("{SETTINGS}\n{}", config.replace("= 2", "= 1")));
+    server.served.logged("reloaded").await;
+    assert_eq!(state(&begin(&server.greedy, "ok").await.json), "SUBMITTED");
+    assert_eq!(server.metric("duta_source_calls_limit").await, Some(1));
+    api.release(2);
+    api.until_calls(3).await;
+}
+
+#[tokio::test]
+async fn a_queued_write_does_not_start_once_its_key_or_its_skill_has_been_taken_away() {
+    for (from, to) in [
+        ("caller = 'greedy', key = 'greedy'", "caller = 'new', key = 'new'"),
+        ("allow_writes = true", ""),
+    ] {
+        let (shell, api) = (Shell::new(), Api::start());
+        let config = format!("{}max_calls = 1", api.source(&shell));
+        let server = Shared::start(&shell, &config).await;
+        server.quiet.begin("hold").await;
+        server.greedy.begin("book").await;
+        shell.write("work/duta.toml", format!("{SETTINGS}\n{config}").replace(from, to));
+        server.served.logged("reloaded").await;
+        api.release(2);
+        server.until_metric("duta_tasks{state=\"failed\"}", 1).await;
+        assert_eq!(api.calls(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_waits_for_an_mcp_session_is_queued_too() {
+    let site = Site::new("mock.py stdio new").await;
+    let config = format!("limits.max_sessions = 1\n{}", site.config("allow_writes = true"));
+    let server = Shared::start(&site.shell, &config).await;
+    server.greedy.begin("hang").await;
+    until(async || site.seen("tools/call").len() == 1).await;
+    let (canceled, kept) = (server.quiet.begin("count").await, server.quiet.begin("count").await);
+    for task in [&canceled, &kept] {
+        server.quiet.once(task, "SUBMITTED").await;
+    }
+    let canceled = server.quiet.call(&format!("POST /tasks/{canceled}:cancel"), "").await.json;
+    assert!(said(&canceled).ends_with("it never ran."), "{canceled}");
+    server.served.kill().await;
+
+    let server = Shared::start(&site.shell, &config).await;
+    server.quiet.once(&kept, "COMPLETED").await;
 }
