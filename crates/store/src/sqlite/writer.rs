@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::Poll;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use duta_engine::store::StoreError;
 use duta_trust::KeyringSource;
@@ -27,6 +27,10 @@ use super::open::DirectoryLock;
 use crate::batching::BatchLimits;
 use crate::change::{ChangeResult, closed};
 
+/// A round of the runtime that adds this many changes to a batch shows that the server is busy.
+const BUSY_ROUND: usize = 8;
+/// A batch waits for no further round once it is this old.
+const MAX_GATHERING: Duration = Duration::from_millis(3);
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 const BATCH: BatchLimits = BatchLimits { small_changes: usize::MAX, large_bytes: PIECE };
 
@@ -135,7 +139,7 @@ impl SqliteWriter {
             // The batch is submitted after the tasks that are ready to run, so that they can join.
             let submit = SubmitGuard(Arc::clone(&self.shared), Handle::current());
             tokio::spawn(async move {
-                behind_ready_tasks().await;
+                gather(&submit.0).await;
                 drop(submit);
             });
         }
@@ -160,6 +164,22 @@ impl SqliteWriter {
         self.shared.queue.lock().closed = true;
         self.shared.filled.notify_one();
         self.thread.lock().take()
+    }
+}
+
+/// Lets the tasks that are ready join the batch. A busy server starts only a few calls in each round
+/// of its runtime, so there this waits for more rounds, for as long as they are short and add to it.
+async fn gather(writer: &WriterState) {
+    let (start, mut before) = (Instant::now(), 0);
+    loop {
+        behind_ready_tasks().await;
+        let length = writer.queue.lock().commands.len();
+        if length < before + BUSY_ROUND || start.elapsed() > MAX_GATHERING {
+            return;
+        }
+        before = length;
+        tokio::task::yield_now().await;
+        behind_ready_tasks().await;
     }
 }
 
