@@ -132,7 +132,7 @@ async fn perform(
         Request::GetTask(get) if let Some(Encoding { name, write }) = exchange.encoding => {
             let encode = |task| write(Response::Task(task), call.version);
             match engine.get_shared(call, get, name, encode).await? {
-                TaskRead::Own(task) => Response::Task(task),
+                TaskRead::Own(task) => Response::Task(*task),
                 TaskRead::Shared(encoded) => return Ok(CallOutput::Encoded(encoded)),
             }
         }

@@ -8,6 +8,8 @@ from faults.check.evidence import Evidence, describe
 from faults.check.story import Story
 from faults.records import Call, Result
 
+_GRANTED = {("auth_required", "submitted"), ("auth_required", "working")}
+
 
 def check(evidence: Evidence) -> Iterator[str]:
     # For each task, when somebody knew that it had come at least so far.
@@ -46,7 +48,7 @@ def _check_answer(call: Call, story: Story, reached: list[tuple[float, int]]) ->
     match call.operation, call.outcome:
         case _, "TASK_NOT_FOUND":
             yield f"{about} did not find it"
-        case "grant", "ok" if ("auth_required", "working") not in moves:
+        case "grant", "ok" if not moves & _GRANTED:
             yield f"{about} succeeded, but the task never went on"
         case "deny", "ok" if ("auth_required", "rejected") not in moves:
             yield f"{about} succeeded, but the task was not rejected"

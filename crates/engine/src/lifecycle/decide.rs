@@ -17,6 +17,7 @@ use crate::log::{BudgetAccount, TaskStateMachine, TurnEnd};
 use crate::overload::SourceRoute;
 use crate::{AnyAgent, Caller, Incoming, Outcome, Plan, Policy, Scopes};
 
+#[expect(clippy::large_enum_variant, reason = "it is nearly always a turn, and is not kept")]
 pub(super) enum MessageDecision {
     /// The agent answers with a message, and no task is created.
     Reply(Vec<Part>),

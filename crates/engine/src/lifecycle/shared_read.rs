@@ -19,7 +19,7 @@ use crate::store::Bounded;
 #[derive(Debug)]
 pub enum TaskRead {
     /// The task is small, and this reader's own.
-    Own(Task),
+    Own(Box<Task>),
     /// The task as it was encoded. The bytes count against the budget until their last reader drops them.
     Shared(Bytes),
 }
@@ -75,7 +75,7 @@ impl Engine {
             self.0.store.load_within(parse_id(&request.id)?, FIRST_READ).await?
         {
             let stored = stored.filter(|it| self.may_see(call, &it.head)).ok_or_else(not_found)?;
-            return Ok(TaskRead::Own(task_from(stored, history_length)?));
+            return Ok(TaskRead::Own(task_from(stored, history_length)?.into()));
         }
         let head = self.find_head(call, &request.id).await?;
         let key = ReadKey {

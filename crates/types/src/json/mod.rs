@@ -47,7 +47,7 @@ pub type Metadata = BTreeMap<String, Json>;
 /// share the text.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
-#[expect(clippy::redundant_allocation, reason = "an `Arc<RawValue>` would copy the text")]
+// An `Arc<RawValue>` would copy the text.
 pub struct Json(Arc<Box<RawValue>>);
 
 /// Why a text is not the JSON that was wanted.
