@@ -3,6 +3,7 @@
 mod account;
 mod digest;
 mod event;
+mod fold;
 mod notes;
 mod readable;
 mod split;
@@ -13,10 +14,10 @@ mod tests;
 pub(crate) use account::BudgetAccount;
 pub(crate) use digest::{MessageIdentity, stated_skill};
 pub(crate) use event::{LogEvent, LogEvents};
+pub(crate) use fold::{fold, fold_all};
 pub(crate) use notes::{PendingApproval, TaskNotes, TurnNotes};
 pub use readable::is_readable;
 pub use split::{SegmentPart, split_artifacts};
 pub(crate) use state_machine::{
-    AgentLeftovers, JOB_LOST, NEVER_RAN, NewTask, TaskStateMachine, TaskTooLarge, TurnEnd, fold,
-    fold_all,
+    AgentLeftovers, JOB_LOST, NEVER_RAN, NewTask, TaskStateMachine, TaskTooLarge, TurnEnd,
 };

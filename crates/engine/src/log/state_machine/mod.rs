@@ -68,24 +68,6 @@ pub(crate) struct NewTask {
 #[error("the task would be larger than {} (limits.max_task_size)", HumanSize(self.0))]
 pub(crate) struct TaskTooLarge(usize);
 
-/// The task as it stood at the event numbered `upto`, and whether that event ended a turn.
-pub(crate) fn fold(stored: StoredTask, upto: u64) -> Result<(Task, bool), StoreError> {
-    let mut task = Task::new(stored.head.id.to_string(), stored.head.context);
-    let mut is_between_turns = false;
-    let events = stored.segments.into_iter().flat_map(|segment| LogEvents::new(segment, 0));
-    for event in events.take(usize::try_from(upto).unwrap_or(usize::MAX)) {
-        let (number, event) = event?;
-        is_between_turns = event.ends_turn().is_some();
-        event.apply(number, &mut task);
-    }
-    Ok((task, is_between_turns))
-}
-
-/// The task as it stands.
-pub(crate) fn fold_all(stored: StoredTask) -> Result<Task, StoreError> {
-    Ok(fold(stored, u64::MAX)?.0)
-}
-
 /// What an agent had stored with a task that the engine has ended, and may now have to free.
 #[derive(Debug)]
 pub(crate) struct AgentLeftovers {

@@ -4,27 +4,24 @@
 //! hyper's own header timeout also runs while a connection is idle. Ten seconds of that would close
 //! connections under load balancers, which expect to keep them for a minute or more.
 
+mod request;
+mod stream;
+
 use std::future::poll_fn;
-use std::io::{self, IoSlice};
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll, Waker};
+use std::sync::atomic::AtomicUsize;
+use std::task::Poll;
 use std::time::Duration;
 
-use duta_engine::HumanDuration;
-use duta_types::{Error, ErrorJson, ErrorKind};
 use futures_util::task::AtomicWaker;
-use http::HeaderValue;
-use http::header::CONNECTION;
-use http_body::{Frame, SizeHint};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
-use crate::Body;
+pub(super) use stream::ConnectionStream;
+
 use crate::body::Standing;
-use crate::reply::Reply;
+use request::RequestGuard;
+use stream::WatchedStream;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a full listener gives a connection for its first request, or its next after a refusal.
@@ -36,9 +33,6 @@ const IN_USE_FOR: Duration = Duration::from_secs(2);
 const PING_BYTES: usize = 64;
 /// The start of HTTP/2's preface, with which no HTTP/1 request begins.
 const PREFACE: &[u8] = b"PRI ";
-/// Up to this size, a copy and a `send` cost less than a `writev`, which goes through the kernel's
-/// file layer.
-const SMALL_WRITE: usize = 4096;
 
 pub(super) struct Watchdog {
     header_timeout: Duration,
@@ -226,193 +220,6 @@ impl Watchdog {
         if state.requests == 0 && state.wait == Wait::NextRequest && !is_ping {
             state.since = Instant::now();
         }
-    }
-}
-
-/// Suspends the timeouts while a request is being answered.
-pub(super) struct RequestGuard(Arc<Watchdog>);
-
-impl RequestGuard {
-    pub(super) fn during<B>(self, body: B) -> GuardedBody<B> {
-        GuardedBody { body, _busy: self }
-    }
-
-    /// Notes what `reply` shows of its client, and watches how it is read.
-    pub(super) fn replying(self, mut reply: Reply) -> http::Response<WatchedReply> {
-        let number = {
-            let mut state = self.0.state.lock();
-            let standing = *state.standing.insert(reply.body().standing());
-            let gives_way = || {
-                let one_less = |count: usize| count.checked_sub(1);
-                standing != Standing::SignedIn
-                    && self.0.turnover.fetch_update(Relaxed, Relaxed, one_less).is_ok()
-            };
-            if !state.multiplexed && (state.is_closing || gives_way()) {
-                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
-            state.replies += 1;
-            state.replies
-        };
-        reply.map(|body| WatchedReply { body, busy: self, number, is_large: false })
-    }
-}
-
-/// The body of a reply, which tells its watchdog when the client takes some of it.
-pub(super) struct WatchedReply {
-    body: Body,
-    busy: RequestGuard,
-    number: u64,
-    is_large: bool,
-}
-
-impl WatchedReply {
-    fn set_large(&mut self, is_large: bool) {
-        if std::mem::replace(&mut self.is_large, is_large) || is_large {
-            let replies = &mut self.busy.0.state.lock().large_replies;
-            replies.retain(|(number, _)| *number != self.number);
-            replies.extend(is_large.then(|| (self.number, Instant::now())));
-        }
-    }
-}
-
-impl http_body::Body for WatchedReply {
-    type Data = <Body as http_body::Body>::Data;
-    type Error = <Body as http_body::Body>::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self::Data>, Self::Error>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(context);
-        let is_large = self.body.is_mid_chunk();
-        self.set_large(is_large);
-        frame
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-impl Drop for WatchedReply {
-    fn drop(&mut self) {
-        self.set_large(false);
-    }
-}
-
-impl Drop for RequestGuard {
-    fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        state.requests -= 1;
-        state.since = Instant::now();
-    }
-}
-
-pub(super) struct GuardedBody<B> {
-    body: B,
-    _busy: RequestGuard,
-}
-
-impl<B: http_body::Body + Unpin> http_body::Body for GuardedBody<B> {
-    type Data = B::Data;
-    type Error = B::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        Pin::new(&mut self.body).poll_frame(context)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-/// A connection, with or without TLS.
-pub(super) trait ConnectionStream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
-
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> ConnectionStream for S {}
-
-/// A socket that tells its watchdog when bytes pass.
-pub(super) struct WatchedStream<S: ConnectionStream> {
-    stream: S,
-    watchdog: Arc<Watchdog>,
-}
-
-impl<S: ConnectionStream> AsyncRead for WatchedStream<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
-        read.map_ok(|()| self.watchdog.received(buffer.filled()))
-    }
-}
-
-impl<S: ConnectionStream> AsyncWrite for WatchedStream<S> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let stream = Pin::new(&mut self.stream);
-        let written = match slices.iter().map(|slice| slice.len()).sum() {
-            length @ ..=SMALL_WRITE => {
-                let mut joined = Vec::with_capacity(length);
-                slices.iter().for_each(|slice| joined.extend_from_slice(slice));
-                stream.poll_write(context, &joined)
-            }
-            _ => stream.poll_write_vectored(context, slices),
-        };
-        written.map(|written| written.inspect(|bytes| self.watchdog.sent(*bytes)))
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
-    }
-}
-
-impl<S: ConnectionStream> Drop for WatchedStream<S> {
-    /// Writes a 408 reply if the headers came too late. Without headers, hyper has no request to
-    /// answer and there is no binding.
-    fn drop(&mut self) {
-        if self.watchdog.state.lock().wait != Wait::Overdue {
-            return;
-        }
-        let limit = HumanDuration(self.watchdog.header_timeout);
-        let message = format!("the headers did not arrive within {limit} (limits.header_timeout)");
-        let body = Error::new(ErrorKind::RequestTimeout, message).to_http_json().to_string();
-        let head =
-            "HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json";
-        let reply = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
-        let once = &mut Context::from_waker(Waker::noop());
-        let _ = Pin::new(&mut self.stream).poll_write(once, reply.as_bytes());
     }
 }
 
