@@ -28,6 +28,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use document::Document;
 use mock::Mocks;
+use mock::depot::ReplySize;
 use peer::Peer;
 use postgres::Postgres;
 use score::Scorecard;
@@ -64,6 +65,12 @@ struct Settings {
     /// Run only these cases of the works `isolation` and `overload`
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(work::case_names()))]
     case: Vec<String>,
+    /// The sizes of the API's reply, for the works `gateway`, `tools` and `threads`
+    #[arg(long, value_delimiter = ',', default_value = "row,page,large")]
+    replies: Vec<ReplySize>,
+    /// Time only the rows of the work `features` whose names have this text
+    #[arg(long)]
+    feature: Option<String>,
     /// Where to write the chart, as SVG
     #[arg(long)]
     chart: Option<PathBuf>,

@@ -34,6 +34,8 @@ pub(crate) enum Caps {
     None,
     /// 1,024 descriptors and 1 GiB of memory.
     Small,
+    /// The load's core too, so that Duta starts the runtime of several threads.
+    TwoCores,
 }
 
 impl Bench {
@@ -119,7 +121,10 @@ impl Bench {
         arguments: &[&str],
     ) -> anyhow::Result<Running> {
         let mut command = Command::new("taskset");
-        command.args(["--cpu-list", &self.settings.core.to_string()]);
+        match caps {
+            Caps::TwoCores => command.args(["--cpu-list", "0,1"]),
+            _ => command.args(["--cpu-list", &self.settings.core.to_string()]),
+        };
         if let Caps::Small = caps {
             command.args(["prlimit", "--nofile=1024:1024", "--data=1073741824", "--core=0"]);
         }

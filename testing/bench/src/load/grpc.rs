@@ -24,12 +24,27 @@ impl Connection {
     }
 
     /// The task must be completed, with this call's own text as its artifact.
-    pub(crate) async fn send(&mut self, text: &str) -> anyhow::Result<()> {
-        let part = Part { content: Some(part::Content::Text(text.to_owned())), ..Part::default() };
+    pub(crate) async fn echo(&mut self, text: &str) -> anyhow::Result<()> {
+        let parts = self.send(text).await?;
+        ensure!(parts == [text_part(text)], "a wrong reply to {text:?}: {parts:?}");
+        Ok(())
+    }
+
+    /// The task must be completed, with a text that has `expected`, and with data.
+    pub(crate) async fn call_skill(&mut self, call: &str, expected: &str) -> anyhow::Result<()> {
+        use part::Content::{Data, Text};
+        let contents = Vec::from_iter(self.send(call).await?.into_iter().flat_map(|it| it.content));
+        let is_right = matches!(&contents[..], [Text(text), Data(_)] if text.contains(expected));
+        ensure!(is_right, "a wrong reply to {call}: {:.500}", format!("{contents:?}"));
+        Ok(())
+    }
+
+    /// Sends a text, and returns the parts of the completed task's one artifact.
+    async fn send(&mut self, text: &str) -> anyhow::Result<Vec<Part>> {
         let message = Message {
             message_id: text.to_owned(),
             role: Role::User.into(),
-            parts: vec![part.clone()],
+            parts: vec![text_part(text)],
             ..Message::default()
         };
         let reply =
@@ -50,9 +65,8 @@ impl Connection {
             }
         }
         let completed = status.as_ref().is_some_and(|it| it.state() == TaskState::Completed);
-        let right = completed && matches!(&artifacts[..], [artifact] if artifact.parts == [part]);
-        ensure!(right, "a wrong reply to {text:?}: {status:?} {artifacts:?}");
-        Ok(())
+        ensure!(completed && artifacts.len() == 1, "a wrong reply to {text:?}: {status:?}");
+        Ok(artifacts.remove(0).parts)
     }
 
     async fn call(&mut self, request: SendMessageRequest) -> anyhow::Result<Vec<u8>> {
@@ -76,4 +90,8 @@ impl Connection {
         ensure!(trailers.get("grpc-status").is_some_and(|code| code == "0"), "{trailers:?}");
         Ok(reply)
     }
+}
+
+fn text_part(text: &str) -> Part {
+    Part { content: Some(part::Content::Text(text.to_owned())), ..Part::default() }
 }

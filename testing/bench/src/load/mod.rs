@@ -28,6 +28,8 @@ pub(crate) enum Call {
         method: &'static str,
         text: &'static str,
     },
+    /// A blocking send by gRPC, whose text calls the [depot](crate::mock::depot).
+    GrpcSkill(String),
 }
 
 pub(crate) struct Load<'a> {
@@ -84,7 +86,19 @@ impl Load<'_> {
             Call::Grpc { method, text } => {
                 let mut connection = grpc::Connection::open(server, method).await?;
                 while let Some(start) = next() {
-                    connection.send(&text.replace('@', &new_number().to_string())).await?;
+                    connection.echo(&text.replace('@', &new_number().to_string())).await?;
+                    latencies.borrow_mut().push(start.elapsed());
+                }
+                Ok(())
+            }
+            Call::GrpcSkill(text) => {
+                let mut connection = grpc::Connection::open(server, "SendMessage").await?;
+                while let Some(start) = next() {
+                    let numbered = |number: String| {
+                        (text.replace('@', &number), format!("answers p{number}."))
+                    };
+                    let (text, expected) = numbered(new_number().to_string());
+                    connection.call_skill(&text, &expected).await?;
                     latencies.borrow_mut().push(start.elapsed());
                 }
                 Ok(())

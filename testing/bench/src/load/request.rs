@@ -10,6 +10,7 @@ const HELLO: &str = r#"{"text":"hello @"}"#;
 #[derive(Clone)]
 pub(crate) struct Request {
     line: String,
+    version: &'static str,
     /// These take turns, as do the bodies.
     headers: Vec<String>,
     bodies: Vec<String>,
@@ -28,6 +29,7 @@ impl Request {
         let (headers, bodies) = (vec![String::new()], Vec::from_iter(bodies));
         Self {
             line: format!("POST {path}"),
+            version: "1.0",
             headers,
             bodies,
             expected: Vec::new(),
@@ -67,12 +69,28 @@ impl Request {
     }
 
     pub(crate) fn echo_by_rest() -> Self {
-        Self::post("/message:send", [message("", HELLO)]).expecting(COMPLETED, 1).echoed(2)
+        Self::send_by_rest(HELLO).echoed(2)
+    }
+
+    pub(crate) fn send_by_rest(parts: &str) -> Self {
+        Self::post("/message:send", [message("", parts)]).expecting(COMPLETED, 1)
+    }
+
+    /// A blocking send of one data part, in A2A 0.3.
+    pub(crate) fn send_in_0_3(data: &str) -> Self {
+        let parts = format!(r#""parts":[{{"kind":"data","data":{data}}}]"#);
+        let message = format!(r#"{{"kind":"message","messageId":"call @","role":"user",{parts}}}"#);
+        let send = Self::rpc("/", "message/send", [format!(r#"{{"message":{message}}}"#)]);
+        Self { version: "0.3", ..send.expecting(r#""state":"completed""#, 1) }
+    }
+
+    pub(crate) fn streamed(parts: &str) -> Self {
+        let request = Self::rpc("/", "SendStreamingMessage", [message("", parts)]);
+        request.expecting(COMPLETED, 1).expecting(r#""artifactUpdate""#, 1)
     }
 
     pub(crate) fn echo_streamed() -> Self {
-        let request = Self::rpc("/", "SendStreamingMessage", [message("", HELLO)]);
-        request.expecting(COMPLETED, 1).expecting(r#""artifactUpdate""#, 1).expecting(HELLO, 2)
+        Self::streamed(HELLO).expecting(HELLO, 2)
     }
 
     /// The same request as [`Self::echo`], to a server whose reply is always the same.
@@ -114,6 +132,10 @@ impl Request {
         self.configured(r#""historyLength":0"#)
     }
 
+    pub(crate) fn with_webhook(self, url: &str) -> Self {
+        self.configured(&format!(r#""taskPushNotificationConfig":{{"url":"{url}"}}"#))
+    }
+
     /// Adds one of these header lines to each call.
     pub(crate) fn with(self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { headers: lines.into_iter().map(|line| line.into() + "\r\n").collect(), ..self }
@@ -146,8 +168,9 @@ impl Request {
         let [line, body] = [&self.line, &self.bodies[number % self.bodies.len()]]
             .map(|text| text.replace('@', &number.to_string()));
         format!(
-            "{line} HTTP/1.1\r\nhost: {host}\r\na2a-version: 1.0\r\ncontent-type: application/json\r\n\
+            "{line} HTTP/1.1\r\nhost: {host}\r\na2a-version: {}\r\ncontent-type: application/json\r\n\
              {header}content-length: {}\r\n\r\n{body}",
+            self.version,
             body.len()
         )
     }

@@ -2,10 +2,12 @@
 //! They run on the load's core.
 
 mod api;
+pub(crate) mod depot;
 pub(crate) mod feed;
 pub(crate) mod graph;
 mod issuer;
 pub(crate) mod job;
+pub(crate) mod receiver;
 pub(crate) mod reports;
 mod upstream;
 
@@ -29,6 +31,8 @@ impl Mocks {
         let routes = api::routes(address)
             .merge(issuer.routes())
             .merge(upstream::routes(address))
+            .merge(depot::routes(address))
+            .merge(receiver::routes())
             .merge(graph::routes());
         std::thread::spawn(|| serve(listener, routes).expect("the mocks serve to the end"));
         Ok(Self { address, issuer })
@@ -46,6 +50,16 @@ impl Mocks {
 
     pub(crate) fn api_agent_of(&self, skills: usize) -> String {
         format!("agents.api.sources = [{{ openapi = '{}' }}]\n", self.document(skills))
+    }
+
+    pub(crate) fn depot_document(&self) -> String {
+        format!("http://{}/depot/openapi", self.address)
+    }
+
+    /// The configuration of an agent `depot` at the root. It ends in the source's table.
+    pub(crate) fn depot_agent(&self) -> String {
+        let document = self.depot_document();
+        format!("[[agents.depot.sources]]\nopenapi = '{document}'\nallow_writes = true\n")
     }
 
     /// The configuration of an agent that emits what a [feed](feed::Feed) tells it to.

@@ -1,6 +1,10 @@
 //! Other ways to stand in front of the mock API.
 
 use std::path::{Path, absolute};
+use std::process::Command;
+
+use anyhow::ensure;
+use tempfile::TempDir;
 
 use super::FASTMCP_PYTHON;
 use crate::Bench;
@@ -9,7 +13,25 @@ use crate::server::{Server, free_address};
 impl Bench {
     /// nginx as a plain proxy: one process, no log, and connections that are kept on both sides.
     pub(crate) fn nginx(&self) -> anyhow::Result<Server> {
-        let (directory, address, api) = (self.directory()?, free_address()?, self.mocks.address);
+        self.nginx_with(self.directory()?, "")
+    }
+
+    /// The same behind TLS, with a certificate that is its own CA, in the file `certificate.pem`.
+    pub(crate) fn nginx_with_tls(&self) -> anyhow::Result<Server> {
+        let directory = self.directory()?;
+        let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=api \
+            -addext basicConstraints=critical,CA:FALSE -addext subjectAltName=IP:127.0.0.1 \
+            -keyout key.pem -out certificate.pem";
+        let mut openssl = Command::new("openssl");
+        let made = openssl.args(arguments.split(' ')).current_dir(&directory).output()?;
+        ensure!(made.status.success(), "openssl: {}", String::from_utf8_lossy(&made.stderr));
+        let tls = "ssl; ssl_protocols TLSv1.3; ssl_certificate certificate.pem; \
+            ssl_certificate_key key.pem";
+        self.nginx_with(directory, tls)
+    }
+
+    fn nginx_with(&self, directory: TempDir, tls: &str) -> anyhow::Result<Server> {
+        let (address, api) = (free_address()?, self.mocks.address);
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
         let temporary = temporary.map(|kind| format!("{kind}_temp_path .;")).concat();
         let config = format!(
@@ -18,7 +40,7 @@ impl Bench {
                  access_log off; keepalive_requests 100000000; {temporary}
                  upstream api {{ server {api}; keepalive 1024; keepalive_requests 100000000; }}
                  server {{
-                     listen {address};
+                     listen {address} {tls};
                      location / {{ proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ''; }}
                  }}
              }}"
@@ -32,7 +54,7 @@ impl Bench {
     pub(crate) fn fastmcp(&self) -> anyhow::Result<Server> {
         let (python, address) = (absolute(FASTMCP_PYTHON)?, free_address()?);
         let bridge = absolute("testing/interop/fastmcp/bridge.py")?.display().to_string();
-        let arguments = [&*bridge, &self.mocks.document(1), &address.port().to_string()];
+        let arguments = [&*bridge, &self.mocks.depot_document(), &address.port().to_string()];
         self.start_at(address, self.directory()?, &python, &arguments)
     }
 }

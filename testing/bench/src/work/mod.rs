@@ -2,8 +2,10 @@
 
 mod audit;
 mod cancel;
+mod commands;
 mod console;
 mod durable;
+mod features;
 mod gateway;
 mod growth;
 mod isolation;
@@ -42,8 +44,16 @@ pub(crate) enum Work {
     Isolation,
     /// Four times the load that can be served
     Overload,
-    /// Calls of an API, beside nginx and FastMCP
+    /// Calls of an API, beside nginx
     Gateway,
+    /// The same as MCP tools, beside FastMCP
+    Tools,
+    /// The same on the runtime of several threads
+    Threads,
+    /// The same through each binding, and with each feature
+    Features,
+    /// Exporting and verifying the audit trail, a backup, and `duta send`
+    Commands,
     /// A thousand partners of Microsoft Graph, and the cost of shaping a result
     Partners,
     /// How well search finds a skill, beside FastMCP's, and how fast
@@ -81,7 +91,11 @@ impl Work {
             Self::Scale => scale::measure(bench),
             Self::Isolation => isolation::measure(bench),
             Self::Overload => overload::measure(bench),
-            Self::Gateway => gateway::measure(bench),
+            Self::Gateway => gateway::beside_a_proxy(bench),
+            Self::Tools => gateway::as_tools(bench),
+            Self::Threads => gateway::on_two_cores(bench),
+            Self::Features => features::measure(bench),
+            Self::Commands => commands::measure(bench),
             Self::Partners => partners::measure(bench),
             Self::Search => search::measure(bench),
             Self::Growth => growth::measure(bench),

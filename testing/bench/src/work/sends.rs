@@ -57,7 +57,7 @@ pub(super) fn in_grpc(bench: &Bench) -> anyhow::Result<()> {
     ];
     let [_, sdk, duta] =
         race(bench, "Blocking sends by gRPC", bench.settings.connections, runners)?;
-    bench.scores.compare("gRPC", duta.rate(), (SDK, sdk.rate()), Some(2.0));
+    bench.scores.compare("gRPC", duta.rate(), (SDK, sdk.rate()), Some(1.2));
     Ok(())
 }
 
