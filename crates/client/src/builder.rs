@@ -172,7 +172,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Polls at this fixed interval. By default the interval grows from 100 ms to 2 s.
+    /// Polls at this fixed interval. By default the interval grows from 10 ms to 2 s.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.timing.interval = Some(interval);
         self

@@ -14,6 +14,8 @@ use crate::wire::{ResumableEvent, ResumableEvents};
 use crate::{Client, ClientError, ClientErrorKind};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Most calls of an API end within a few of these.
+const FIRST_POLL: Duration = Duration::from_millis(10);
 /// Each event counts this much beyond its content, so that a stream of empty events also ends.
 const EVENT_BYTES: usize = 64;
 /// Polling takes over after this many streams in a row have closed with nothing but the task.
@@ -69,7 +71,7 @@ impl TaskFollower {
             last_id: None,
             snapshot: None,
             received: 0,
-            pause: FIRST_PAUSE,
+            pause: FIRST_POLL,
             failing_since: None,
             empty_streams: 0,
             can_read: false,

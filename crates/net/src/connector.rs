@@ -1,15 +1,25 @@
 //! Sending a request: the check on its address, the choice of route, and redirects.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::header::HOST;
+use http::{HeaderValue, Method};
+use tokio::time::{Instant, timeout};
+use tower_http::decompression::Decompression;
+use tower_service::Service;
 use url::{Position, Url};
 
-use crate::pool::{ClientPool, DialPolicy, HostLookup, HttpMode, TlsMode};
+use crate::error::is_unprocessed;
+use crate::pool::{ClientPool, DialPolicy, HttpClient, HttpMode};
 use crate::proxy::{OutboundProxies, ProxyRoute};
-use crate::{Egress, Meter, NetError, NetErrorKind, Request, Response, redirect};
+use crate::request::uri_of;
+use crate::response::before;
+use crate::tls::{self, TlsMode};
+use crate::{Egress, HostLookup, NetError, NetErrorKind, Request, Response, redirect};
 
+/// How often a request is sent again that an HTTP/2 peer has said it did not act on.
+const MAX_RESENDS: usize = 2;
 const MAX_PROBES: usize = 5;
 /// A connection that broke later than this was not turned away at its handshake.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(2);
@@ -52,9 +62,8 @@ impl Connector {
 
     /// Trusts the CA certificates in `pem` too. `None` if it holds none, or a malformed one.
     pub fn trusting(self, pem: &[u8]) -> Option<Self> {
-        let added = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|it| !it.is_empty())?;
         let mut pool = self.pool.fork();
-        pool.authorities.extend(added);
+        pool.tls.authorities.extend(tls::certificates(pem)?);
         Some(Self { pool: Arc::new(pool), ..self })
     }
 
@@ -62,8 +71,7 @@ impl Connector {
     /// It comes after [`trusting`](Self::trusting). `None` if either is missing, or they do not match.
     pub fn presenting(self, pem: &[u8]) -> Option<Self> {
         let mut pool = self.pool.fork();
-        pool.identity = Some(reqwest::Identity::from_pem(pem).ok()?);
-        pool.client(DialPolicy::Open, TlsMode::Unused, HttpMode::Http1, None).ok()?;
+        pool.tls.identity = Some(tls::identity(pem)?);
         Some(Self { pool_with_certificate: Some(Arc::new(pool)), ..self })
     }
 
@@ -90,8 +98,8 @@ impl Connector {
         mut request: Request,
         mut url_source: UrlSource,
     ) -> Result<Response, NetError> {
-        let started = Instant::now();
-        let mut response = self.send_one(&request, url_source, started).await?;
+        let deadline = request.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let mut response = self.send_one(&request, url_source, deadline).await?;
         let mut redirects = 0;
         while let Some(location) = request.redirect_location(&response) {
             redirects += 1;
@@ -102,7 +110,7 @@ impl Connector {
             let status = response.status();
             request.redirect(status, target);
             response = self
-                .send_one(&request, url_source, started)
+                .send_one(&request, url_source, deadline)
                 .await
                 .map_err(NetError::after_redirect)?;
             response.last_redirect = Some(status);
@@ -116,17 +124,17 @@ impl Connector {
         &self,
         request: &Request,
         url_source: UrlSource,
-        started: Instant,
+        deadline: Option<Instant>,
     ) -> Result<Response, NetError> {
         let http = match (request.http2_only, request.is_repeatable) {
             (true, _) => HttpMode::Http2,
             (false, true) => HttpMode::Http1,
             (false, false) => HttpMode::Http1RecentlyUsed,
         };
-        match self.attempt(request, url_source, http, started.elapsed()).await {
+        match self.attempt(request, url_source, http, deadline).await {
             Err(error) if http == HttpMode::Http1 && error.kind() == NetErrorKind::Broken => {
                 let http = HttpMode::Http1NewConnection;
-                Box::pin(self.attempt(request, url_source, http, started.elapsed())).await
+                Box::pin(self.attempt(request, url_source, http, deadline)).await
             }
             outcome => outcome,
         }
@@ -137,13 +145,13 @@ impl Connector {
         request: &Request,
         url_source: UrlSource,
         http: HttpMode,
-        spent: Duration,
+        deadline: Option<Instant>,
     ) -> Result<Response, NetError> {
-        let Request { method, url, headers, body, timeout, .. } = request;
-        let begun = Instant::now();
+        let url = &request.url;
         let tls = if url.scheme() == "https" { self.tls } else { TlsMode::Unused };
         let dial_policy = self.dial_policy(url, url_source)?;
-        let route = match (self.proxies.find(url, http), dial_policy) {
+        let mut uri = uri_of(url)?;
+        let route = match (self.proxies.find(url, &uri, http), dial_policy) {
             (None, _) => None,
             (Some(proxy), DialPolicy::Open) => Some(ProxyRoute { proxy, pinned: None }),
             (Some(proxy), DialPolicy::Guarded { .. }) => {
@@ -152,38 +160,31 @@ impl Connector {
         };
         let proxy = route.as_ref().map(|route| &route.proxy);
         let pinned = route.as_ref().and_then(|route| route.pinned.as_ref());
-        let failed = |error| match NetError::from_http(error, url) {
-            error if proxy.is_some() => error.through_proxy(),
-            error => error,
-        };
+        let failed = |error: NetError| if proxy.is_some() { error.through_proxy() } else { error };
         let pool = match (&self.pool_with_certificate, url_source) {
             (Some(with_certificate), UrlSource::Operator) => with_certificate,
             _ => &self.pool,
         };
-        let client = pool.client(dial_policy, tls, http, proxy).map_err(failed)?;
-        let mut outgoing = client.request(method.clone(), pinned.unwrap_or(url).clone());
-        if pinned.is_some() {
-            outgoing = outgoing.header(HOST, &url[Position::BeforeHost..Position::AfterPort]);
+        let client = pool.client(dial_policy, tls, http, proxy);
+        let client = client.map_err(|error| failed(NetError::cannot_connect(&error, url)))?;
+        if let Some(pinned) = pinned {
+            uri = uri_of(pinned)?;
         }
-        outgoing = outgoing.headers(headers.clone());
-        if !body.is_empty() {
-            outgoing = outgoing.body(body.clone());
-        } else if matches!(method.as_str(), "POST" | "PUT" | "PATCH") {
-            // Some servers answer 411 to these methods without a length.
-            outgoing = outgoing.header(http::header::CONTENT_LENGTH, 0);
-        }
-        if let Some(timeout) = timeout {
-            outgoing = outgoing.timeout(timeout.saturating_sub(spent + begun.elapsed()));
-        }
-        let started = Instant::now();
-        let error = match outgoing.send().await {
-            Ok(inner) => {
-                let unpinned = pinned.map(|_| Box::new(url.clone()));
-                let meter = Meter::current();
-                meter.note_activity();
-                return Ok(Response { inner, unpinned, last_redirect: None, meter });
+        let (started, mut resends) = (Instant::now(), 0..MAX_RESENDS);
+        let error = loop {
+            let mut outgoing = request.to_http(uri.clone());
+            if let Some(proxy) = proxy.filter(|_| tls == TlsMode::Unused) {
+                proxy.authorize(outgoing.headers_mut());
             }
-            Err(error) => failed(error),
+            let host = pinned.map(|_| &url[Position::BeforeHost..Position::AfterPort]);
+            if let Some(Ok(host)) = host.map(HeaderValue::from_str) {
+                outgoing.headers_mut().entry(HOST).or_insert(host);
+            }
+            match before(deadline, url, Decompression::new(&*client).call(outgoing)).await? {
+                Ok(response) => return Ok(Response::new(response, url.clone(), deadline)),
+                Err(error) if is_unprocessed(&error) && resends.next().is_some() => {}
+                Err(error) => break failed(NetError::from_http(&error, url)),
+            }
         };
         let may_hide_alert = (error.kind(), url_source)
             == (NetErrorKind::Broken, UrlSource::Operator)
@@ -192,7 +193,7 @@ impl Connector {
         if may_hide_alert
             && let Ok(client) = pool.client(dial_policy, tls, HttpMode::Http1NewConnection, proxy)
         {
-            return Err(Box::pin(certificate_refusal(client, url)).await.unwrap_or(error));
+            return Err(Box::pin(certificate_refusal(&client, url)).await.unwrap_or(error));
         }
         Err(error)
     }
@@ -221,10 +222,11 @@ impl Connector {
 /// TLS 1.3 refuses a client's certificate after the client's side of the handshake is over, and the
 /// HTTP library drops an alert that comes before it has a request. In HTTP/1 that is rare, so an
 /// empty request asks again.
-async fn certificate_refusal(client: reqwest::Client, url: &Url) -> Option<NetError> {
+async fn certificate_refusal(client: &HttpClient, url: &Url) -> Option<NetError> {
+    let probe = Request::new(Method::OPTIONS, crate::error::origin(url).parse().ok()?);
     for _ in 0..MAX_PROBES {
-        let probe = client.request(http::Method::OPTIONS, crate::error::origin(url));
-        let error = NetError::from_http(probe.timeout(HANDSHAKE_TIME).send().await.err()?, url);
+        let reply = client.request(probe.to_http(uri_of(&probe.url).ok()?));
+        let error = NetError::from_http(&timeout(HANDSHAKE_TIME, reply).await.ok()?.err()?, url);
         if error.kind() != NetErrorKind::Broken {
             return Some(error).filter(NetError::is_client_certificate_refused);
         }

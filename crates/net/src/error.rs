@@ -1,7 +1,10 @@
 //! Why a request got no whole answer, and whether the peer can have acted on it.
 
 use std::error::Error;
+use std::io::{self, ErrorKind::TimedOut};
 
+use h2::Reason;
+use hyper_util::client::legacy;
 use url::Url;
 
 const CA_AS_LEAF: &str = "its certificate is marked as a CA's, which a server's own may not be. Make it \
@@ -18,6 +21,8 @@ const CERTIFICATE_ALERTS: [&str; 8] = [
     "UnknownCA",
     "DecryptError",
 ];
+
+pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,10 +95,8 @@ impl NetError {
         Self::new(NetErrorKind::Refused, format!("{} {why}", origin(url)))
     }
 
-    pub(crate) fn from_http(error: reqwest::Error, url: &Url) -> Self {
-        let error = error.without_url();
-        let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-        let cause = chain.last().unwrap_or(&error);
+    pub(crate) fn from_http(error: &(dyn Error + 'static), url: &Url) -> Self {
+        let cause = causes(error).last().unwrap_or(error);
         let origin = origin(url);
         if cause.is::<NoAllowedAddress>() {
             Self::private(url)
@@ -107,27 +110,32 @@ impl NetError {
                 is_client_certificate_refused: true,
                 ..Self::new(NetErrorKind::Connect, message)
             }
-        } else if error.is_connect() || error.is_builder() {
-            // The TLS library's error is inside an `io::Error` that hides it, so its message is matched.
-            let cause = cause.to_string();
-            let why = match &*cause {
-                cause if cause.contains("CaUsedAsEndEntity") => CA_AS_LEAF,
-                cause if cause.contains("InvalidContentType") => {
-                    "it does not speak TLS; try http://"
-                }
-                cause => cause,
-            };
-            let error =
-                Self::new(NetErrorKind::Connect, format!("cannot connect to {origin}: {why}"));
-            Self {
-                is_bad_server_certificate: cause.starts_with("invalid peer certificate"),
-                ..error
-            }
-        } else if error.is_timeout() {
-            Self::new(NetErrorKind::Timeout, format!("{origin} did not answer in time"))
+        } else if error.downcast_ref().is_some_and(legacy::Error::is_connect) {
+            Self::cannot_connect(cause, url)
+        } else if cause.downcast_ref().is_some_and(|it: &io::Error| it.kind() == TimedOut) {
+            Self::timeout(url)
         } else {
             Self::new(NetErrorKind::Broken, format!("the reply from {origin} broke off: {cause}"))
         }
+    }
+
+    pub(crate) fn cannot_connect(cause: &dyn Error, url: &Url) -> Self {
+        // The TLS library's error is inside an `io::Error` that hides it, so its message is matched.
+        let cause = cause.to_string();
+        let why = match &*cause {
+            cause if cause.contains("CaUsedAsEndEntity") => CA_AS_LEAF,
+            cause if cause.contains("InvalidContentType") => "it does not speak TLS; try http://",
+            cause => cause,
+        };
+        let message = format!("cannot connect to {}: {why}", origin(url));
+        Self {
+            is_bad_server_certificate: cause.starts_with("invalid peer certificate"),
+            ..Self::new(NetErrorKind::Connect, message)
+        }
+    }
+
+    pub(crate) fn timeout(url: &Url) -> Self {
+        Self::new(NetErrorKind::Timeout, format!("{} did not answer in time", origin(url)))
     }
 
     /// Says that a proxy was used, and not which, since callers may read this.
@@ -144,6 +152,18 @@ impl NetError {
     pub(crate) fn after_redirect(self) -> Self {
         Self { message: format!("after a redirect, {self}"), may_have_arrived: true, ..self }
     }
+}
+
+/// Whether an HTTP/2 peer has said that it did not act on the request (RFC 9113 §8.7).
+pub(crate) fn is_unprocessed(error: &(dyn Error + 'static)) -> bool {
+    causes(error).filter_map(<dyn Error>::downcast_ref).any(|error: &h2::Error| {
+        let reason = if error.is_go_away() { Reason::NO_ERROR } else { Reason::REFUSED_STREAM };
+        error.is_remote() && error.reason() == Some(reason)
+    })
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
 }
 
 fn certificate_alert(cause: &str) -> Option<&'static str> {

@@ -6,6 +6,7 @@
 
 mod address;
 mod connector;
+mod dial;
 mod egress;
 mod error;
 mod lookup;
@@ -14,14 +15,17 @@ mod pool;
 mod proxy;
 mod redirect;
 mod request;
+mod resolver;
 mod response;
+mod tls;
 
 pub use address::{display_url, is_loopback, is_public_host};
 pub use connector::{Connector, UrlSource};
 pub use egress::{Egress, EgressRule, EgressRuleError};
 pub use error::{NetError, NetErrorKind};
 pub use meter::{Meter, ReadMeter};
-pub use pool::{HostAddresses, HostLookup, descriptor_limit};
+pub use pool::descriptor_limit;
 pub use redirect::remove_query_pairs;
 pub use request::Request;
+pub use resolver::{HostAddresses, HostLookup};
 pub use response::{ByteStream, FrameStream, Response};

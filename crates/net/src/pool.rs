@@ -3,23 +3,27 @@
 //! Each client has its own connections, so a request to an untrusted URL never reuses a connection
 //! that was opened without the address check.
 
-use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use bytes::Bytes;
+use foldhash::HashMap;
+use http_body_util::Full;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use parking_lot::RwLock;
 use rustix::process::{Resource, getrlimit};
+use tokio_rustls::rustls;
 
-use crate::Egress;
-use crate::address::is_localhost;
-use crate::error::NoAllowedAddress;
-use crate::lookup::{FOR_OPERATOR, FOR_STRANGERS, SystemResolver};
+use crate::dial::Dialer;
+use crate::lookup::FOR_STRANGERS;
 use crate::proxy::Proxy;
+use crate::resolver::{self, GuardedResolver};
+use crate::tls::{TlsMode, TlsSettings};
+use crate::{Egress, HostLookup};
 
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 /// Less than the time for which common servers keep an idle connection: 2 s in Gunicorn, and 5 s in
 /// Uvicorn, Node.js and Apache.
 const SHORT_IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -40,14 +44,6 @@ pub(crate) enum DialPolicy {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum TlsMode {
-    /// Plain HTTP, which must work on a machine that has no CA certificates.
-    Unused,
-    Verified,
-    Unverified,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum HttpMode {
     /// For all but gRPC. In HTTP/2 the library keeps one connection to a host, so calls beyond the
     /// peer's limit on streams, often 100, would wait for others to end.
@@ -59,23 +55,14 @@ pub(crate) enum HttpMode {
     Http2,
 }
 
-/// Finds a host's addresses, in place of the system's resolver.
-pub trait HostLookup: std::fmt::Debug + Send + Sync {
-    /// All the addresses of `host`.
-    fn addresses<'a>(&'a self, host: &'a str) -> HostAddresses<'a>;
-}
-
-/// The result of a [`HostLookup`].
-pub type HostAddresses<'a> = BoxFuture<'a, std::io::Result<Vec<IpAddr>>>;
+pub(crate) type HttpClient = Client<Dialer, Full<Bytes>>;
 
 #[derive(Debug)]
 pub(crate) struct ClientPool {
     pub(crate) egress: Arc<Egress>,
-    /// Trusted beside the system's own.
-    pub(crate) authorities: Vec<reqwest::Certificate>,
-    pub(crate) identity: Option<reqwest::Identity>,
+    pub(crate) tls: TlsSettings,
     pub(crate) lookup: Option<Arc<dyn HostLookup>>,
-    clients: Mutex<HashMap<ClientKey, reqwest::Client>>,
+    clients: RwLock<HashMap<ClientKey, Arc<HttpClient>>>,
 }
 
 /// What tells clients apart. The last field says whether it uses a proxy, of which each scheme has one.
@@ -83,18 +70,14 @@ type ClientKey = (DialPolicy, TlsMode, HttpMode, bool);
 
 impl ClientPool {
     pub(crate) fn new(egress: Egress) -> Self {
-        Self {
-            egress: Arc::new(egress),
-            authorities: Vec::new(),
-            identity: None,
-            lookup: None,
-            clients: Mutex::default(),
-        }
+        let (egress, tls) = (Arc::new(egress), TlsSettings::default());
+        Self { egress, tls, lookup: None, clients: RwLock::default() }
     }
 
     /// A pool with the same allow list and CA certificates, and with no clients yet.
     pub(crate) fn fork(&self) -> Self {
-        Self { authorities: self.authorities.clone(), ..Self::new(Egress::clone(&self.egress)) }
+        let tls = TlsSettings { identity: None, ..self.tls.clone() };
+        Self { tls, ..Self::new(Egress::clone(&self.egress)) }
     }
 
     pub(crate) fn client(
@@ -103,93 +86,56 @@ impl ClientPool {
         tls: TlsMode,
         http: HttpMode,
         proxy: Option<&Proxy>,
-    ) -> reqwest::Result<reqwest::Client> {
+    ) -> Result<Arc<HttpClient>, rustls::Error> {
         let key = (dial_policy, tls, http, proxy.is_some());
-        if let Some(client) = self.clients.lock().get(&key) {
-            return Ok(client.clone());
+        if let Some(client) = self.clients.read().get(&key) {
+            return Ok(Arc::clone(client));
         }
-        let client = self.build(key, proxy)?;
-        Ok(self.clients.lock().entry(key).or_insert(client).clone())
+        let client = Arc::new(build(http, self.dialer(key, proxy)?));
+        Ok(Arc::clone(self.clients.write().entry(key).or_insert(client)))
     }
 
     pub(crate) async fn addresses(&self, name: &str) -> std::io::Result<Vec<IpAddr>> {
-        addresses(self.lookup.as_deref(), &FOR_STRANGERS, name).await
+        resolver::addresses(self.lookup.as_deref(), &FOR_STRANGERS, name).await
     }
 
-    #[expect(clippy::disallowed_methods, reason = "this is the one place that builds a client")]
-    fn build(&self, key: ClientKey, proxy: Option<&Proxy>) -> reqwest::Result<reqwest::Client> {
+    fn dialer(&self, key: ClientKey, proxy: Option<&Proxy>) -> Result<Dialer, rustls::Error> {
         let (dial_policy, tls, http, _) = key;
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("duta/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_max_idle_per_host(descriptor_limit() / 8);
-        let builder = match tls {
-            TlsMode::Unused if !proxy.is_some_and(Proxy::uses_tls) => builder.tls_certs_only([]),
-            TlsMode::Unused | TlsMode::Verified => {
-                builder.tls_certs_merge(self.authorities.clone())
-            }
-            TlsMode::Unverified => builder.tls_danger_accept_invalid_certs(true),
+        let to_host =
+            self.tls.connector(tls, if http == HttpMode::Http2 { "h2" } else { "http/1.1" })?;
+        let Some(proxy) = proxy else {
+            let guard = match dial_policy {
+                DialPolicy::Open => None,
+                DialPolicy::Guarded { port } => Some((Arc::clone(&self.egress), port)),
+            };
+            return Ok(Dialer::direct(
+                GuardedResolver { lookup: self.lookup.clone(), guard },
+                to_host,
+            ));
         };
-        let builder = self.identity.iter().cloned().fold(builder, reqwest::ClientBuilder::identity);
-        let builder = match http {
-            HttpMode::Http1 => builder.http1_only(),
-            HttpMode::Http1RecentlyUsed => {
-                builder.http1_only().pool_idle_timeout(SHORT_IDLE_TIMEOUT)
-            }
-            HttpMode::Http1NewConnection => builder.http1_only().pool_max_idle_per_host(0),
-            HttpMode::Http2 => builder.http2_prior_knowledge(),
+        let to_proxy = match tls {
+            _ if !proxy.uses_tls() => TlsMode::Unused,
+            TlsMode::Unused => TlsMode::Verified,
+            mode => mode,
         };
-        let lookup = self.lookup.clone();
-        let builder = builder.no_proxy();
-        match (proxy, dial_policy) {
-            // The proxy's own address is one that the operator gave.
-            (Some(proxy), _) => builder
-                .proxy(proxy.for_all()?)
-                .dns_resolver(GuardedResolver { lookup: None, guard: None }),
-            (None, DialPolicy::Open) => {
-                builder.dns_resolver(GuardedResolver { lookup, guard: None })
-            }
-            (None, DialPolicy::Guarded { port }) => builder
-                .dns_resolver(GuardedResolver { lookup, guard: Some((self.egress.clone(), port)) }),
-        }
-        .build()
+        // The proxy's own address is one that the operator gave.
+        let to_proxy = self.tls.connector(to_proxy, "http/1.1")?;
+        Ok(Dialer::direct(GuardedResolver::default(), to_proxy).through(proxy.clone(), to_host))
     }
 }
 
-/// A resolver that returns only the addresses that may be dialled.
-#[derive(Clone)]
-struct GuardedResolver {
-    lookup: Option<Arc<dyn HostLookup>>,
-    guard: Option<(Arc<Egress>, Option<u16>)>,
-}
-
-impl Resolve for GuardedResolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        let Self { lookup, guard } = self.clone();
-        Box::pin(async move {
-            let system = if guard.is_some() { &FOR_STRANGERS } else { &FOR_OPERATOR };
-            let mut found = addresses(lookup.as_deref(), system, name.as_str()).await?;
-            if let Some((egress, port)) = guard {
-                found.retain(|ip| egress.admits(*ip, port));
-                if found.is_empty() {
-                    return Err(NoAllowedAddress.into());
-                }
-            }
-            Ok(Box::new(found.into_iter().map(|ip| SocketAddr::new(ip, 0))) as Addrs)
-        })
+#[expect(clippy::disallowed_methods, reason = "this is the one place that builds a client")]
+fn build(http: HttpMode, dialer: Dialer) -> HttpClient {
+    let mut builder = Client::builder(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).pool_timer(TokioTimer::new());
+    builder.pool_idle_timeout(IDLE_TIMEOUT).pool_max_idle_per_host(descriptor_limit() / 8);
+    match http {
+        HttpMode::Http1 => &mut builder,
+        HttpMode::Http1RecentlyUsed => builder.pool_idle_timeout(SHORT_IDLE_TIMEOUT),
+        HttpMode::Http1NewConnection => builder.pool_max_idle_per_host(0),
+        HttpMode::Http2 => builder.http2_only(true),
     }
-}
-
-async fn addresses(
-    lookup: Option<&dyn HostLookup>,
-    system: &'static SystemResolver,
-    name: &str,
-) -> std::io::Result<Vec<IpAddr>> {
-    match lookup.filter(|_| !is_localhost(name)) {
-        Some(lookup) => lookup.addresses(name).await,
-        None => system.addresses(name).await,
-    }
+    .build(dialer)
 }
 
 #[cfg(test)]
@@ -209,7 +155,8 @@ mod tests {
         let client = pool
             .client(DialPolicy::Guarded { port: None }, TlsMode::Unused, HttpMode::Http1, None)
             .unwrap();
-        let error = NetError::from_http(client.get(url.clone()).send().await.unwrap_err(), &url);
+        let error = client.get(url.as_str().parse().unwrap()).await.unwrap_err();
+        let error = NetError::from_http(&error, &url);
         assert_eq!((error.kind(), error.may_have_arrived()), (NetErrorKind::Refused, false));
     }
 }

@@ -3,11 +3,20 @@
 use std::fmt;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use url::Url;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
+use http_body_util::Full;
+use percent_encoding::percent_decode_str;
+use url::{Position, Url};
 
+use crate::NetError;
 use crate::error::origin;
+
+/// The value of `User-Agent`.
+pub(crate) const DUTA: HeaderValue =
+    HeaderValue::from_static(concat!("duta/", env!("CARGO_PKG_VERSION")));
 
 /// An HTTP request.
 #[derive(Clone)]
@@ -91,6 +100,40 @@ impl Request {
     pub fn http2_only(self) -> Self {
         Self { http2_only: true, ..self }
     }
+
+    /// The request as it is sent to `uri`.
+    pub(crate) fn to_http(&self, uri: Uri) -> http::Request<Full<Bytes>> {
+        let mut request = http::Request::new(Full::new(self.body.clone()));
+        (*request.method_mut(), *request.uri_mut()) = (self.method.clone(), uri);
+        let headers = request.headers_mut();
+        headers.clone_from(&self.headers);
+        headers.entry(ACCEPT).or_insert(const { HeaderValue::from_static("*/*") });
+        headers.entry(USER_AGENT).or_insert(DUTA);
+        if let Some(credentials) = basic_credentials(&self.url) {
+            headers.entry(AUTHORIZATION).or_insert(credentials);
+        }
+        // Some servers answer 411 to these methods without a length.
+        if self.body.is_empty() && matches!(self.method.as_str(), "POST" | "PUT" | "PATCH") {
+            headers.insert(CONTENT_LENGTH, 0.into());
+        }
+        request
+    }
+}
+
+/// `url` without its user, password and fragment, which are never in a request's target.
+pub(crate) fn uri_of(url: &Url) -> Result<Uri, NetError> {
+    let (scheme, rest) = (url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
+    [scheme, "://", rest].concat().try_into().map_err(|error| NetError::cannot_connect(&error, url))
+}
+
+fn basic_credentials(url: &Url) -> Option<HeaderValue> {
+    let password = url.password().or((!url.username().is_empty()).then_some(""))?;
+    let [user, password] =
+        [url.username(), password].map(|text| Vec::from_iter(percent_decode_str(text)));
+    let encoded = BASE64_STANDARD.encode([user, password].join(&b':'));
+    let mut value = HeaderValue::try_from(format!("Basic {encoded}")).ok()?;
+    value.set_sensitive(true);
+    Some(value)
 }
 
 impl fmt::Debug for Request {

@@ -1,13 +1,18 @@
 //! A reply, whose body is read under a limit or as a stream.
 
 use std::fmt;
+use std::pin::Pin;
 use std::time::{Duration, SystemTime};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use http::response::Parts;
 use http::{HeaderMap, StatusCode, header};
-use http_body::Frame;
-use http_body_util::BodyStream;
+use http_body::{Body, Frame};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::time::{Instant, timeout_at};
+use tower_http::decompression::DecompressionBody;
 use url::Url;
 
 use crate::error::origin;
@@ -21,23 +26,37 @@ pub type FrameStream = BoxStream<'static, Result<Frame<Bytes>, NetError>>;
 
 /// A reply whose headers have arrived.
 pub struct Response {
-    pub(crate) inner: reqwest::Response,
-    /// The address that was asked for, where a proxy was given a checked one in its place.
-    pub(crate) unpinned: Option<Box<Url>>,
+    status: StatusCode,
+    headers: HeaderMap,
+    body: Pin<Box<DecompressionBody<Incoming>>>,
+    url: Url,
+    /// When the request's time is over.
+    deadline: Option<Instant>,
     pub(crate) last_redirect: Option<StatusCode>,
     /// The meter of the work that sent the request.
-    pub(crate) meter: Meter,
+    meter: Meter,
 }
 
 impl Response {
+    pub(crate) fn new(
+        response: http::Response<DecompressionBody<Incoming>>,
+        url: Url,
+        deadline: Option<Instant>,
+    ) -> Self {
+        let ((Parts { status, headers, .. }, body), meter) =
+            (response.into_parts(), Meter::current());
+        meter.note_activity();
+        Self { status, headers, body: Box::pin(body), url, deadline, last_redirect: None, meter }
+    }
+
     /// Its status.
     pub fn status(&self) -> StatusCode {
-        self.inner.status()
+        self.status
     }
 
     /// Its headers. Those of a compressed body's encoding and length are gone.
     pub fn headers(&self) -> &HeaderMap {
-        self.inner.headers()
+        &self.headers
     }
 
     /// Its `Retry-After`, which is given as seconds or as a date.
@@ -51,7 +70,7 @@ impl Response {
 
     /// The address that answered, after any redirects.
     pub fn url(&self) -> &Url {
-        self.unpinned.as_deref().unwrap_or(self.inner.url())
+        &self.url
     }
 
     /// The status of the last redirect that led here, if any did.
@@ -61,18 +80,24 @@ impl Response {
 
     /// Reads the body, which may be at most `limit` bytes once decompressed.
     pub async fn bytes(mut self, limit: usize) -> Result<Bytes, NetError> {
-        let stated = self.inner.content_length().map_or(0, |length| length as usize);
+        let stated = self.body.size_hint().exact().map_or(0, |length| length as usize);
         self.make_room(stated, limit).await?;
         let mut body = BytesMut::new();
-        loop {
-            let chunk = self.inner.chunk().await;
-            let Some(chunk) = chunk.map_err(|error| NetError::from_http(error, self.url()))? else {
-                return Ok(body.freeze());
-            };
+        while let Some(frame) = self.frame().await? {
+            let Ok(chunk) = frame.into_data() else { continue };
             self.make_room(body.len() + chunk.len(), limit).await?;
+            if chunk.len() == stated && stated > 0 {
+                return Ok(chunk);
+            }
             body.reserve(stated.saturating_sub(body.len()));
             body.extend_from_slice(&chunk);
         }
+        Ok(body.freeze())
+    }
+
+    async fn frame(&mut self) -> Result<Option<Frame<Bytes>>, NetError> {
+        let frame = before(self.deadline, &self.url, self.body.frame()).await?;
+        frame.transpose().map_err(|error| NetError::from_http(&*error, &self.url))
     }
 
     async fn make_room(&mut self, bytes: usize, limit: usize) -> Result<(), NetError> {
@@ -93,16 +118,26 @@ impl Response {
     /// The body as it arrives, and its trailers. All of it counts as held, since what a stream
     /// brings mostly stays in its task.
     pub fn frames(self) -> FrameStream {
-        let url = self.url().clone();
-        let frames = BodyStream::new(reqwest::Body::from(self.inner));
-        let frames = frames.map_err(move |error| NetError::from_http(error, &url));
-        let metered = stream::unfold((frames, self.meter, 0), async |(mut frames, meter, read)| {
-            let frame = frames.next().await?;
-            let read = read + frame.as_ref().ok().and_then(Frame::data_ref).map_or(0, Bytes::len);
-            meter.note_bytes(read).await;
-            Some((frame, (frames, meter, read)))
+        let frames = stream::try_unfold((self, 0), async |(mut response, read)| {
+            let Some(frame) = response.frame().await? else { return Ok(None) };
+            let read = read + frame.data_ref().map_or(0, Bytes::len);
+            response.meter.note_bytes(read).await;
+            Ok(Some((frame, (response, read))))
         });
-        metered.fuse().boxed()
+        frames.fuse().boxed()
+    }
+}
+
+/// Waits for a step of the request for `url`, until its `deadline` if it has one.
+pub(crate) async fn before<T>(
+    deadline: Option<Instant>,
+    url: &Url,
+    step: impl Future<Output = T>,
+) -> Result<T, NetError> {
+    match deadline {
+        Some(deadline) if deadline <= Instant::now() => Err(NetError::timeout(url)),
+        Some(deadline) => timeout_at(deadline, step).await.map_err(|_| NetError::timeout(url)),
+        None => Ok(step.await),
     }
 }
 

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use duta_engine::{Failure, HumanSize};
 use duta_net::{Connector, NetErrorKind, Request, UrlSource};
-use duta_types::{Content, Error, ErrorKind, ExactJson, Part, clip};
+use duta_types::{Content, Error, ErrorKind, ExactJson, Part, clip, file_base64};
 use serde_json::{Value, json};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
@@ -88,7 +86,7 @@ impl UploadFields {
                 _ => failed(&error.to_string()),
             })?;
             room -= bytes.len();
-            upload["base64"] = BASE64_STANDARD.encode(bytes).into();
+            upload["base64"] = file_base64::encode(&bytes).into();
         }
         Ok(())
     }
@@ -108,7 +106,7 @@ impl UploadFields {
             return Err(Error::field("message.parts", problem));
         };
         let mut upload = match file.content {
-            Content::Raw(bytes) => json!({ "base64": BASE64_STANDARD.encode(bytes) }),
+            Content::Raw(bytes) => json!({ "base64": file_base64::encode(&bytes) }),
             Content::Url(url) => json!({ "url": url }),
             _ => return Ok(()),
         };

@@ -15,7 +15,6 @@ mod definition;
 mod directory;
 mod files;
 mod function;
-mod json_text;
 mod key_value;
 pub mod publish;
 mod question;

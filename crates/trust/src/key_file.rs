@@ -1,20 +1,31 @@
 //! The keyring, kept as `keys.json` in a data directory.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 
 use crate::gitignore::{DATA_FILES, create_folder};
 use crate::{Keyring, KeyringSource, LockedFile, PrivateFile};
 
+/// Two changes of a file that are nearer than this may leave it the same time.
+const TIME_GRAIN: Duration = Duration::from_secs(2);
+
 /// A keyring that follows its file, which an operator's command may replace at any time.
 pub struct KeyFile {
     file: PrivateFile,
-    /// The keyring, and the file's content when it was last read.
-    known: Mutex<(Vec<u8>, Arc<Keyring>)>,
+    known: Mutex<KnownKeys>,
+}
+
+struct KnownKeys {
+    keyring: Arc<Keyring>,
+    /// The file's content when it was last read.
+    content: Vec<u8>,
+    /// The file's inode and time of change then, if any later change must show in them.
+    version: Option<(u64, SystemTime)>,
 }
 
 /// Why a server's keys cannot be used.
@@ -38,7 +49,8 @@ impl KeyFile {
             Some((keyring, false)) => keyring,
             _ => update(&file, |_| {})?,
         };
-        Ok(Self { file, known: Mutex::new((keyring.encode(), keyring.into())) })
+        let known = KnownKeys { content: keyring.encode(), keyring: keyring.into(), version: None };
+        Ok(Self { file, known: Mutex::new(known) })
     }
 
     /// Replaces every key in `directory`, as [`Keyring::rotate`] does. This blocks.
@@ -65,11 +77,18 @@ impl KeyFile {
 }
 
 impl KeyringSource for KeyFile {
-    /// The file is tiny, so it is read each time and a withdrawn key never signs again.
+    /// The file is looked at each time, so that a withdrawn key never signs again.
     fn keyring(&self) -> Arc<Keyring> {
-        let (content, keyring) = &mut *self.known.lock();
-        let read = self.file.read().ok().flatten().unwrap_or_default();
-        if read != *content {
+        let (KnownKeys { keyring, content, version }, now) =
+            (&mut *self.known.lock(), SystemTime::now());
+        let current = self.file.path().metadata().ok().and_then(|file| {
+            let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
+            Some((file.ino(), UNIX_EPOCH + changed))
+                .filter(|(_, changed)| *changed + TIME_GRAIN < now)
+        });
+        let may_differ = std::mem::replace(version, current) != current || current.is_none();
+        let read = may_differ.then(|| self.file.read().ok().flatten().unwrap_or_default());
+        if let Some(read) = read.filter(|read| read != content) {
             match Keyring::decode(&read) {
                 Some((changed, false)) => *keyring = changed.into(),
                 _ => tracing::error!(
@@ -79,7 +98,9 @@ impl KeyringSource for KeyFile {
             }
             *content = read;
         }
-        if let Some(later) = keyring.at(SystemTime::now()) {
+        // A read may have failed for a reason that passes, such as a lack of descriptors.
+        version.take_if(|_| content.is_empty());
+        if let Some(later) = keyring.at(now) {
             *keyring = later.into();
         }
         Arc::clone(keyring)

@@ -91,9 +91,7 @@ impl<'a> RequestEnvelope<'a> {
 pub fn write_response(out: &mut Vec<u8>, id: &RequestId, response: Response, version: Version) {
     match version {
         Version::V1_0 => write_reply(out, id, "result", &response),
-        Version::V0_3 => {
-            write_reply(out, id, "result", &BySerde(v03::JsonRpcPayload::from(response)))
-        }
+        Version::V0_3 => write_reply(out, id, "result", &v03::JsonRpcPayload::from(response)),
     }
 }
 
@@ -102,7 +100,7 @@ pub fn write_result(response: Response, version: Version) -> Vec<u8> {
     let mut out = Vec::new();
     match version {
         Version::V1_0 => response.write_json(&mut out),
-        Version::V0_3 => BySerde(v03::JsonRpcPayload::from(response)).write_json(&mut out),
+        Version::V0_3 => v03::JsonRpcPayload::from(response).write_json(&mut out),
     }
     out
 }
@@ -125,9 +123,7 @@ pub fn write_event(
 ) {
     match version {
         Version::V1_0 => write_reply(out, id, "result", &event),
-        Version::V0_3 => {
-            write_reply(out, id, "result", &BySerde(v03::JsonRpcPayload::event(event, last)))
-        }
+        Version::V0_3 => write_reply(out, id, "result", &v03::JsonRpcPayload::event(event, last)),
     }
 }
 

@@ -13,6 +13,7 @@ mod budget;
 mod card;
 mod codec;
 mod error;
+pub mod file_base64;
 pub mod grpc;
 pub mod hops;
 mod json;
@@ -43,6 +44,7 @@ pub use card::{
 };
 pub use codec::ProtoJson;
 pub use error::{Error, ErrorExt, ErrorJson, ErrorKind, ErrorKindExt};
+pub use json::walk as json_text;
 pub use json::{
     BySerde, EXCERPT_NOTICE, ExactJson, Json, JsonError, JsonExt, MAX_DEPTH, MAX_VALUES, Metadata,
     ObjectWriter, WriteJson, check_values, decode, decode_reply, has_lines,

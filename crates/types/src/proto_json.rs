@@ -6,11 +6,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use base64::Engine as _;
-use base64::alphabet;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use serde::de::{self, Deserialize, Deserializer, Unexpected, Visitor};
 use serde::{Serialize, Serializer};
+
+use crate::file_base64;
 
 /// Implements serde for a message, from its fields and their JSON names.
 ///
@@ -266,26 +265,17 @@ impl Visitor<'_> for Int32Visitor {
 #[derive(PartialEq)]
 pub(crate) struct Base64(pub(crate) bytes::Bytes);
 
-const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
-    .with_decode_padding_mode(DecodePaddingMode::Indifferent)
-    .with_decode_allow_trailing_bits(true);
-const STANDARD: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, LENIENT);
-const URL_SAFE: GeneralPurpose = GeneralPurpose::new(&alphabet::URL_SAFE, LENIENT);
-
 impl Serialize for Base64 {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&STANDARD.encode(&self.0))
+        serializer.serialize_str(&file_base64::encode(&self.0))
     }
 }
 
 impl crate::WriteJson for Base64 {
     fn write_json(&self, out: &mut Vec<u8>) {
-        let length = self.0.len().div_ceil(3) * 4;
-        crate::json::make_room(out, length);
+        crate::json::make_room(out, self.0.len().div_ceil(3) * 4);
         out.push(b'"');
-        let start = out.len();
-        out.resize(start + length, 0);
-        STANDARD.encode_slice(&self.0, &mut out[start..]).expect("there is room for all of it");
+        file_base64::append(&self.0, out);
         out.push(b'"');
     }
 }
@@ -293,8 +283,7 @@ impl crate::WriteJson for Base64 {
 impl<'de> Deserialize<'de> for Base64 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let JsonStr(text) = JsonStr::deserialize(deserializer)?;
-        let engine = if text.contains(['-', '_']) { &URL_SAFE } else { &STANDARD };
-        match engine.decode(text.as_bytes()) {
+        match file_base64::decode(&text) {
             Ok(bytes) => Ok(Self(bytes.into())),
             Err(error) => Err(de::Error::custom(format_args!("not base64: {error}"))),
         }

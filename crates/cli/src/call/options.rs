@@ -44,7 +44,7 @@ pub(crate) struct ClientFlags {
     /// Wait until the task has ended or paused, as send does by default
     #[arg(long, alias = "watch", help_heading = "Task")]
     pub(super) wait: bool,
-    /// The time between polls [default: from 100ms up to 2s]
+    /// The time between polls [default: from 10ms up to 2s]
     #[arg(long, value_name = "DURATION", help_heading = "Task")]
     pub(super) poll_interval: Option<String>,
     /// Give up after this long, such as 30s or 5m; the task goes on [default: never]
@@ -116,7 +116,7 @@ impl ClientFlags {
             ("metadata", self.metadata.as_slice(), None),
             switch("async", self.no_wait),
             ("wait", &ON[..usize::from(self.wait)], Some("on send only")),
-            ("poll-interval", self.poll_interval.as_slice(), Some("from 100ms up to 2s")),
+            ("poll-interval", self.poll_interval.as_slice(), Some("from 10ms up to 2s")),
             ("timeout", self.timeout.as_slice(), Some("never")),
             ("output", self.output.as_slice(), Some("text")),
             switch("verbose", self.verbose),

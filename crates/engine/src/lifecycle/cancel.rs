@@ -126,7 +126,7 @@ impl Engine {
         machine.end(end, Timestamp::now());
         let mut write = machine.take_write();
         write.audit = self.audit_record_of_change(cause, machine);
-        writer.commit(self, write.into()).await?;
+        writer.commit(self, write.into(), None).await?;
         self.start_release(machine, caller);
         Ok(())
     }

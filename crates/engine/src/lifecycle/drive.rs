@@ -367,7 +367,8 @@ impl Driver {
     /// Commits `write`. The driver waits for as long as the outcome is in doubt, but the request gets an
     /// error as soon as the store cannot be reached.
     async fn commit_once(&mut self, write: Box<TaskWrite>) -> Result<(), CommitError> {
-        let mut commit = pin!(self.writer.commit(&self.engine, write));
+        let copies = self.machine.take_copies(&write);
+        let mut commit = pin!(self.writer.commit(&self.engine, write, copies));
         tokio::select! {
             biased;
             committed = &mut commit => return committed,

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use super::subscribe::READ_BYTES;
 use crate::audit::AuditCause;
-use crate::log::{LogEvent, LogEvents};
+use crate::log::{LogEvent, LogEvents, SharedEvents};
 use crate::store::{CommitError, Segment, StoreError, TaskWrite};
 use crate::{Engine, Owner, Scopes};
 
@@ -65,15 +65,15 @@ pub(super) type UnreadEvents =
 /// A task's last commit, as it is kept for the readers that keep up.
 pub(super) struct LatestCommit {
     segment: Segment,
-    /// The events are decoded once if there are several readers, since a copy costs far less than
+    /// Its events, if the writer had copies or there are several readers. A copy costs far less than
     /// decoding.
-    decoded: Option<Arc<[(u64, LogEvent)]>>,
+    decoded: Option<SharedEvents>,
 }
 
 impl LatestCommit {
-    fn new(segment: Segment, readers: usize) -> Self {
+    fn new(segment: Segment, copies: Option<SharedEvents>, readers: usize) -> Self {
         let decode = || LogEvents::new(segment.clone(), 0).collect::<Result<_, _>>().ok();
-        Self { decoded: (readers > 1).then(decode).flatten(), segment }
+        Self { decoded: copies.or_else(|| (readers > 1).then(decode).flatten()), segment }
     }
 
     /// The bytes of its events.
@@ -253,6 +253,7 @@ impl TaskWriter {
         &self,
         engine: &Engine,
         write: Box<TaskWrite>,
+        copies: Option<SharedEvents>,
     ) -> Result<(), CommitError> {
         let (last, segment) = (write.head.last, write.segment.clone());
         let (owner, scopes) = (write.head.owner.clone(), write.head.scopes.clone());
@@ -266,7 +267,8 @@ impl TaskWriter {
         let readers = self.0.feed.lock().subscribers;
         // Once the turn is over, nothing counts a large commit against the budget of memory.
         let is_kept = |it: &Segment| readers > 0 && (end.is_none() || it.bytes.len() <= READ_BYTES);
-        let latest = segment.filter(is_kept).map(|segment| LatestCommit::new(segment, readers));
+        let latest =
+            segment.filter(is_kept).map(|segment| LatestCommit::new(segment, copies, readers));
         let mut feed = self.0.feed.lock();
         // A reader that is not yet counted will look at the feed before it waits.
         let has_subscribers = feed.subscribers > 0;

@@ -215,6 +215,9 @@ impl Engine {
             machine.set_idempotency_key(key.digest);
         }
         machine.join_trace(call.trace_for(&machine));
+        if mode == SendMode::Stream {
+            machine.copy_events();
+        }
         machine.receive(message, now).map_err(too_large)?;
 
         let history_length = configuration.history_length;

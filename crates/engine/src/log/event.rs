@@ -3,17 +3,23 @@
 //! A segment is JSON Lines, an event to a line. Task and context ids are left out of the messages
 //! in it, since the head has them.
 
+use std::sync::Arc;
+
 use duta_types::{
     Artifact, Message, Metadata, ObjectWriter, Part, StreamResponse, Task, TaskArtifactUpdateEvent,
     TaskExt, TaskState, TaskStatus, TaskStatusUpdateEvent, Timestamp,
 };
 use serde::Deserialize;
 
+use super::repeat::Repeat;
 use crate::agent::StatusContent;
 use crate::store::{Segment, StoreError};
 
 /// A task's id and its context's.
 type Ids<'a> = [&'a str; 2];
+
+/// The events of one commit with their numbers, for the readers of a task.
+pub(crate) type SharedEvents = Arc<[(u64, LogEvent)]>;
 
 /// One numbered change to a task.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -42,6 +48,9 @@ pub(crate) enum LogEvent {
         /// More chunks are to come.
         #[serde(default)]
         open: bool,
+        /// What the stored text lacks. It is put back as the event is read.
+        #[serde(default)]
+        repeat: Option<Repeat>,
     },
 }
 
@@ -56,6 +65,10 @@ impl LogEvent {
             report: Metadata::new(),
             held: false,
         }
+    }
+
+    pub(crate) fn artifact(artifact: Artifact, append: bool, open: bool) -> Self {
+        Self::Artifact { artifact, append, open, repeat: None }
     }
 
     /// `AUTH_REQUIRED`, in the middle of a turn.
@@ -84,7 +97,7 @@ impl LogEvent {
         }
     }
 
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&mut self, out: &mut Vec<u8>) {
         ObjectWriter::write(out, |line| match self {
             Self::Message { at, message } => line.nest("message", |fields| {
                 fields.add("at", at);
@@ -100,13 +113,25 @@ impl LogEvent {
                     fields.add_if_set("held", held);
                 });
             }
-            Self::Artifact { artifact, append, open } => line.nest("artifact", |fields| {
-                fields.add("artifact", artifact);
+            Self::Artifact { artifact, append, open, .. } => line.nest("artifact", |fields| {
+                Repeat::without(artifact, |artifact, repeat| {
+                    fields.add("artifact", artifact);
+                    fields.add_if_set("repeat", &repeat);
+                });
                 fields.add_if_set("append", append);
                 fields.add_if_set("open", open);
             }),
         });
         out.push(b'\n');
+    }
+
+    fn restored(mut self) -> serde_json::Result<Self> {
+        if let Self::Artifact { artifact, repeat, .. } = &mut self
+            && repeat.take().is_some_and(|repeat| repeat.restore(artifact).is_none())
+        {
+            return Err(serde::de::Error::custom("its repeat is not in its text"));
+        }
+        Ok(self)
     }
 
     /// Folds the event numbered `number` into `task`.
@@ -141,7 +166,7 @@ impl LogEvent {
                 update.metadata = report;
                 Some(StreamResponse::StatusUpdate(update))
             }
-            Self::Artifact { artifact, append, open } => {
+            Self::Artifact { artifact, append, open, .. } => {
                 let mut update = TaskArtifactUpdateEvent::new(id, context, artifact);
                 (update.append, update.last_chunk) = (append, !open);
                 Some(StreamResponse::ArtifactUpdate(update))
@@ -198,7 +223,8 @@ impl Iterator for LogEvents {
         let rest = &self.segment.bytes[self.offset..];
         let mut reader = serde_json::Deserializer::from_slice(rest).into_iter();
         let number = self.segment.first;
-        let event = reader.next()?.map_err(|error| corrupt(&format!("event {number}"), &error));
+        let event = reader.next()?.and_then(LogEvent::restored);
+        let event = event.map_err(|error| corrupt(&format!("event {number}"), &error));
         self.offset += if event.is_ok() { reader.byte_offset() } else { rest.len() };
         self.segment.first += 1;
         Some(event.map(|event| (number, event)))

@@ -6,6 +6,7 @@ mod event;
 mod fold;
 mod notes;
 mod readable;
+mod repeat;
 mod split;
 mod state_machine;
 #[cfg(test)]
@@ -13,7 +14,7 @@ mod tests;
 
 pub(crate) use account::BudgetAccount;
 pub(crate) use digest::{MessageIdentity, stated_skill};
-pub(crate) use event::{LogEvent, LogEvents};
+pub(crate) use event::{LogEvent, LogEvents, SharedEvents};
 pub(crate) use fold::{fold, fold_all};
 pub(crate) use notes::{PendingApproval, TaskNotes, TurnNotes};
 pub use readable::is_readable;

@@ -5,7 +5,7 @@ use crate::store::Segment;
 /// How the line of an artifact's event starts.
 const ARTIFACT: &[u8] = br#"{"artifact":"#;
 /// Smaller artifacts stay among the other events, since more rows would cost more than they save.
-const MIN_BYTES: usize = 32 << 10;
+const MIN_BYTES: usize = 8 << 10;
 
 /// Consecutive events of one commit, which a store keeps as a segment of their own.
 #[derive(Debug, PartialEq)]

@@ -5,15 +5,23 @@
 //! for the address that was checked. HTTPS asks for the name, since a private host has no
 //! certificate for a name that a stranger owns, and is sent nothing but the handshake.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+use http::header::{PROXY_AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, Uri};
+use hyper_util::client::legacy::connect::proxy::{SocksV4, SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::TokioIo;
+use tower_service::Service;
 use url::{Host, Url};
 
 use crate::address::is_this_machine;
-use crate::error::origin;
-use crate::pool::{CONNECT_TIMEOUT, ClientPool, HttpMode};
+use crate::dial::{CONNECT_TIMEOUT, Dialer, Stream, bare_host};
+use crate::error::{BoxError, origin};
+use crate::lookup::FOR_OPERATOR;
+use crate::pool::{ClientPool, HttpMode};
+use crate::request::DUTA;
 use crate::{NetError, NetErrorKind, is_loopback};
 
 #[cfg(test)]
@@ -24,7 +32,7 @@ mod tests;
 pub(crate) struct OutboundProxies(Option<Arc<Matcher>>);
 
 /// The proxy for one scheme, with its credentials.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Proxy(Intercept);
 
 /// How one request goes through a proxy.
@@ -40,9 +48,9 @@ impl OutboundProxies {
         Self(Some(Arc::new(Matcher::from_env())))
     }
 
-    pub(crate) fn find(&self, url: &Url, http: HttpMode) -> Option<Proxy> {
+    pub(crate) fn find(&self, url: &Url, uri: &Uri, http: HttpMode) -> Option<Proxy> {
         let matcher = self.0.as_ref().filter(|_| !is_loopback(url))?;
-        let proxy = Proxy(matcher.intercept(&origin(url).parse().ok()?)?);
+        let proxy = Proxy(matcher.intercept(uri)?);
         // An HTTP proxy reads plain requests itself, and expects them in HTTP/1.
         let is_unreadable = http == HttpMode::Http2 && url.scheme() == "http" && !proxy.is_socks();
         (!is_unreadable).then_some(proxy)
@@ -55,18 +63,56 @@ impl Proxy {
         self.0.uri().scheme_str() == Some("https")
     }
 
-    fn is_socks(&self) -> bool {
+    pub(crate) fn is_socks(&self) -> bool {
         self.0.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks"))
     }
 
-    /// This proxy for the HTTP library, which then sends everything through it.
-    pub(crate) fn for_all(&self) -> reqwest::Result<reqwest::Proxy> {
-        let proxy = reqwest::Proxy::all(self.0.uri().to_string())?;
-        Ok(match (self.0.basic_auth(), self.0.raw_auth()) {
-            (Some(header), _) => proxy.custom_http_auth(header.clone()),
-            (_, Some((user, password))) => proxy.basic_auth(user, password),
-            _ => proxy,
-        })
+    pub(crate) fn uri(&self) -> &Uri {
+        self.0.uri()
+    }
+
+    /// Adds the credentials of an HTTP proxy to the `headers` of a request that it reads.
+    pub(crate) fn authorize(&self, headers: &mut HeaderMap) {
+        if let Some(credentials) = self.0.basic_auth() {
+            headers.entry(PROXY_AUTHORIZATION).or_insert_with(|| credentials.clone());
+        }
+    }
+
+    /// Opens a connection to `target` that the proxy, which `dialer` reaches, only passes on.
+    pub(crate) async fn tunnel(
+        &self,
+        dialer: Dialer,
+        target: Uri,
+    ) -> Result<TokioIo<Stream>, BoxError> {
+        let (proxy, scheme) = (self.uri().clone(), self.uri().scheme_str().unwrap_or_default());
+        if !self.is_socks() {
+            let mut headers = HeaderMap::from_iter([(USER_AGENT, DUTA)]);
+            self.authorize(&mut headers);
+            return Ok(Tunnel::new(proxy, dialer).with_headers(headers).call(target).await?);
+        }
+        let usual_port = if target.scheme_str() == Some("https") { 443 } else { 80 };
+        let (host, port) = (bare_host(&target), target.port_u16().unwrap_or(usual_port));
+        // Only `socks4a` and `socks5h` resolve names.
+        let authority = match scheme {
+            "socks4" | "socks5" => {
+                let found = FOR_OPERATOR.addresses(host).await?.into_iter();
+                let address = found.min_by_key(IpAddr::is_ipv6).ok_or("the name has no address")?;
+                SocketAddr::new(address, port).to_string()
+            }
+            _ => format!("{}:{port}", target.host().unwrap_or_default()),
+        };
+        let target = format!("http://{authority}").parse()?;
+        if scheme.starts_with("socks4") {
+            return Ok(SocksV4::new(proxy, dialer).call(target).await?);
+        }
+        let mut socks = self
+            .0
+            .raw_auth()
+            .into_iter()
+            .fold(SocksV5::new(proxy, dialer), |socks, (user, password)| {
+                socks.with_auth(user.to_owned(), password.to_owned())
+            });
+        Ok(socks.call(target).await?)
     }
 
     /// The route for an untrusted `url`, or none if it names this machine and so is dialled directly.

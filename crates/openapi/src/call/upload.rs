@@ -1,7 +1,6 @@
 //! A file in an input, which is JSON: its text, or an object with its bytes in base64.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
+use duta_types::file_base64;
 use mime::Mime;
 use serde_json::{Value, json};
 
@@ -53,11 +52,8 @@ impl<'a> FileUpload<'a> {
         let bytes = match (value.as_str().or(member("text")), member("base64")) {
             // Documents write `charset=binary` for a file, which names no charset.
             (Some(text), None) => Charset::of(&media_type).unwrap_or_default().encode(text)?,
-            (None, Some(encoded)) => {
-                BASE64_STANDARD_NO_PAD
-                    .decode(encoded.trim_end_matches('='))
-                    .map_err(|error| format!("`{field}.base64` is not base64: {error}"))?
-            }
+            (None, Some(encoded)) => file_base64::decode(encoded.trim_end_matches('='))
+                .map_err(|error| format!("`{field}.base64` is not base64: {error}"))?,
             _ => return Err(format!("`{field}` is a file, and needs either `text` or `base64`")),
         };
         Ok(Self { bytes, filename, media_type })

@@ -4,11 +4,9 @@
 //! numbers must stay as they were written.
 
 use duta_types::Json;
-use serde::de::IgnoredAny;
+use duta_types::json_text::{JsonMember, items, member, members};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use super::members::RawMembers;
 use super::names::{CONTAINERS, FoldedNames, LISTS};
 use super::{folded, whole_number};
 use crate::{ApiReply, ReplyHeaders};
@@ -30,7 +28,7 @@ pub(super) struct PageEnvelope<'a> {
 /// are cut short so that they match in either case.
 pub(super) fn may_be_page(json: &Json, reply: &ApiReply) -> bool {
     let has_word = || {
-        ["next", "Next", "ore\"", "otal", "runcated"]
+        ["next", "Next", "ore\":", "otal", "runcated"]
             .iter()
             .any(|word| json.as_str().contains(word))
     };
@@ -61,9 +59,7 @@ impl<'a> PageEnvelope<'a> {
         }
         let Some(text) = json.map(Json::as_str) else { return envelope };
         let list = envelope.search(text);
-        envelope.list = list.and_then(|list| {
-            Some((list, serde_json::from_str::<Vec<IgnoredAny>>(list).ok()?.len() as u64))
-        });
+        envelope.list = list.map(|list| (list, items(list).len() as u64));
         envelope
     }
 
@@ -72,39 +68,42 @@ impl<'a> PageEnvelope<'a> {
         if text.starts_with('[') {
             return Some(text);
         }
-        let members = RawMembers::of(text).filter(|_| self.path.len() < MAX_DEPTH)?;
+        let members = (self.path.len() < MAX_DEPTH).then(|| members(text))?;
         self.collect_metadata(&members, 1);
-        let rank = |(name, value): &(String, &str)| {
-            let is_metadata = is_about_paging(name) || name == "errors";
+        let rank = |JsonMember { name, value, .. }: &JsonMember<'_>| {
+            let is_metadata = || is_about_paging(name) || name == "errors";
             let kind = match value.as_bytes() {
-                [b'[', ..] if !is_metadata => 3,
-                [b'{', ..] if !is_metadata => 2,
+                [b'[', ..] if !is_metadata() => 3,
+                [b'{', ..] if !is_metadata() => 2,
                 // The items themselves may be pages, links or errors.
                 [b'[', b'{', ..] if next_among_links(value).is_none() => 1,
                 _ => return None,
             };
             Some((LISTS.contains(&&*folded(name)) && value.contains('['), kind, value.len()))
         };
-        let (name, value) =
-            members.0.into_iter().filter(|it| rank(it).is_some()).max_by_key(rank)?;
-        self.path.push(name);
+        let ranked = members.into_iter().filter_map(|member| Some((rank(&member)?, member)));
+        let (_, JsonMember { name, value, .. }) = ranked.max_by_key(|(rank, _)| *rank)?;
+        self.path.push(name.into_owned());
         self.search(value)
     }
 
-    fn collect_metadata(&mut self, members: &RawMembers<'_>, depth: usize) {
-        for (name, text) in members.0.iter().filter(|(_, text)| text.len() <= MAX_METADATA_BYTES) {
-            let name = folded(name);
-            match RawMembers::of(text) {
-                Some(inner) => match ["href", "url", "link"].iter().find_map(|it| inner.get(it)) {
-                    Some(link) => self.metadata.extend(link.parse().map(|link| (name, link))),
+    fn collect_metadata(&mut self, outer: &[JsonMember<'_>], depth: usize) {
+        for member in outer.iter().filter(|member| member.value.len() <= MAX_METADATA_BYTES) {
+            let (name, text) = (folded(&member.name), member.value);
+            if text.starts_with('{') {
+                let inner = members(text);
+                let named = |name: &&str| inner.iter().find(|member| member.name == *name);
+                match ["href", "url", "link"].iter().find_map(named) {
+                    Some(link) => self.metadata.extend(link.value.parse().map(|link| (name, link))),
                     None if depth < MAX_DEPTH && is_about_paging(&name) => {
                         self.collect_metadata(&inner, depth + 1)
                     }
                     None => {}
-                },
-                None if name == "links" => self.metadata.extend(next_among_links(text)),
-                None if text.starts_with('[') => {}
-                None => self.metadata.extend(text.parse().map(|value| (name, value))),
+                }
+            } else if name == "links" {
+                self.metadata.extend(next_among_links(text));
+            } else if !text.starts_with('[') {
+                self.metadata.extend(text.parse().map(|value| (name, value)));
             }
         }
     }
@@ -159,10 +158,7 @@ impl<'a> PageEnvelope<'a> {
     }
 
     pub(super) fn last_id(&self) -> Option<Value> {
-        let last = || {
-            let last = serde_json::from_str::<Vec<&RawValue>>(self.list?.0).ok()?.pop()?;
-            RawMembers::of(last.get())?.get("id")?.parse().ok()
-        };
+        let last = || member(items(self.list?.0).pop()?, "id")?.parse().ok();
         self.cursor(&["lastid"]).map(|(_, id)| id).or_else(last)
     }
 }

@@ -1,11 +1,10 @@
 //! Merges several pages into one result.
 
 use duta_types::Json;
+use duta_types::json_text::{JsonMember, items, member, members};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::envelope::{MAX_DEPTH, is_about_paging, list_in};
-use super::members::RawMembers;
 
 /// The pages so far. Each list has the items of all pages, and other values are the last page's.
 #[derive(Debug)]
@@ -34,8 +33,8 @@ impl MergedPages {
     }
 
     /// The items of `page`, from where the first page had its own.
-    pub fn items<'a>(&self, page: &'a Json) -> Option<Vec<&'a RawValue>> {
-        serde_json::from_str(self.list(page)?).ok()
+    pub fn items<'a>(&self, page: &'a Json) -> Option<Vec<&'a str>> {
+        self.list(page).filter(|list| list.starts_with('[')).map(items)
     }
 
     /// Whether `page` has the very items that the last one had.
@@ -45,12 +44,10 @@ impl MergedPages {
 
     /// Whether `page` has a field that the pages before had not, as an error would.
     pub fn is_unlike(&self, page: &Json) -> bool {
-        let (MergedValue::Object(known), Some(RawMembers(members))) =
-            (&self.root, RawMembers::of(page.as_str()))
-        else {
+        let (MergedValue::Object(known), true) = (&self.root, page.is_object()) else {
             return !matches!(page.as_str(), "null" | "[]");
         };
-        members.iter().any(|(name, _)| known.iter().all(|(other, _)| other != name))
+        members(page.as_str()).iter().any(|new| known.iter().all(|(name, _)| *name != new.name))
     }
 
     /// How many bytes the pages have had.
@@ -73,7 +70,7 @@ impl MergedPages {
     }
 
     fn list<'a>(&self, page: &'a Json) -> Option<&'a str> {
-        self.path.iter().try_fold(page.as_str(), |text, name| RawMembers::of(text)?.get(name))
+        self.path.iter().try_fold(page.as_str(), |text, name| member(text, name))
     }
 }
 
@@ -82,8 +79,8 @@ fn below<'a>(path: Option<&'a [String]>, name: &str) -> Option<&'a [String]> {
     path?.split_first().filter(|(first, _)| *first == name).map(|(_, rest)| rest)
 }
 
-fn length(items: &str) -> usize {
-    serde_json::from_str::<Vec<&RawValue>>(&format!("[{items}]")).map_or(0, |items| items.len())
+fn length(joined: &str) -> usize {
+    items(&format!("[{joined}]")).len()
 }
 
 impl MergedValue {
@@ -91,14 +88,14 @@ impl MergedValue {
         if let Some(items) = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')) {
             return Self::List(Vec::from_iter((!items.is_empty()).then(|| items.to_owned())));
         }
-        let Some(RawMembers(members)) = RawMembers::of(text).filter(|_| depth <= MAX_DEPTH) else {
+        if !text.starts_with('{') || depth > MAX_DEPTH {
             return Self::Other(text.to_owned());
+        }
+        let member = |JsonMember { name, value, .. }| match below(path, &name) {
+            None if is_about_paging(&name) => (name.into_owned(), Self::Other(value.to_owned())),
+            rest => (name.into_owned(), Self::of(value, rest, depth + 1)),
         };
-        let member = |(name, text): (String, &str)| match below(path, &name) {
-            None if is_about_paging(&name) => (name, Self::Other(text.to_owned())),
-            rest => (name, Self::of(text, rest, depth + 1)),
-        };
-        Self::Object(members.into_iter().map(member).collect())
+        Self::Object(members(text).into_iter().map(member).collect())
     }
 
     fn join(&mut self, next: Self) {

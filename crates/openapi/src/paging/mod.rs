@@ -5,7 +5,6 @@
 
 mod envelope;
 mod link;
-mod members;
 mod merge;
 mod names;
 mod parameters;

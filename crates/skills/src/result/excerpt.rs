@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
+use duta_types::json_text::members;
 use duta_types::listing::RESULT;
 use duta_types::{EXCERPT_NOTICE, clip};
 use serde_json::{Value, json};
 
 use super::outline::Outline;
-use crate::json_text::members;
 use crate::router::FIELDS;
 use crate::wording::list;
 

@@ -1,6 +1,6 @@
 //! Finds the list that makes a result large, and what stands around it.
 
-use crate::json_text::{JsonMember, items, members};
+use duta_types::json_text::{JsonMember, items, members};
 
 /// The most that is kept of the members around the list.
 const ENVELOPE_BYTES: usize = 2 << 10;

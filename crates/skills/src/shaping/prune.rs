@@ -1,10 +1,10 @@
 //! Removes members from the text of compact JSON. No tree is built, so numbers stay as they were
 //! written, and a key that comes twice is treated alike both times.
 
+use duta_types::json_text::{JsonMember, members, next_key, next_value};
 use duta_types::{Json, MAX_DEPTH};
 
 use super::path::{ANYWHERE, inside, is_wrapper, is_wrapper_name};
-use crate::json_text::{JsonMember, members, next_key, next_value};
 
 /// What is left of a path, with the path's position among those that were given.
 type Rest<'a> = (usize, &'a str);

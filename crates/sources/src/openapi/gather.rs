@@ -123,7 +123,7 @@ impl PageGatherer<'_> {
                 return Ok(());
             }
             // A run of one value, such as zero, may well go on.
-            if items.len() == 1 || items.iter().any(|item| item.get() != items[0].get()) {
+            if items.len() == 1 || items.iter().any(|item| *item != items[0]) {
                 return Err(self.stop_at_repeated_page(next));
             }
         }

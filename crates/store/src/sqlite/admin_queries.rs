@@ -121,7 +121,7 @@ fn scan(db: &Connection, search: &TaskSearch) -> Result<SearchPage> {
 fn select_summaries() -> String {
     format!(
         "SELECT key, secret, agent, name, state, time, frozen, coalesce(packed, (
-             SELECT CASE WHEN object IS NULL AND length(events) <= {} THEN events END
+             SELECT CASE WHEN size IS NULL AND length(events) <= {} THEN events END
              FROM segments WHERE task = key ORDER BY segments.last LIMIT 1)) AS opening
          FROM tasks CROSS JOIN owners ON owners.id = tasks.owner",
         TaskSummary::OPENING_BYTES

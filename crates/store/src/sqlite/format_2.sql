@@ -26,13 +26,15 @@ CREATE TABLE usage (
 ) STRICT, WITHOUT ROWID;
 
 -- `artifacts` is 1 if a segment has only artifacts' events, which a list may leave out. A large
--- segment has no `events`, and is the `size` bytes of an `object`. SQLite keeps 0, 1 and NULL in a row's
--- header, so reading these columns never walks the pages of `events`.
+-- segment has no `events`, and is the `size` bytes of an `object`. With a `size` and no `object`, the
+-- `events` are a block of LZ4. SQLite keeps 0, 1 and NULL in a row's header, so reading these columns
+-- walks the pages of `events` only if they are compressed.
 ALTER TABLE segments ADD artifacts INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE segments ADD object INTEGER;
 ALTER TABLE segments ADD size INTEGER;
 
--- The contents of large objects, in order of `number`.
+-- The contents of large objects, in order of `number`. A piece stands for 512 KiB, or for the rest of
+-- its object, and is a block of LZ4 if it is shorter than that.
 CREATE TABLE pieces (
     object INTEGER NOT NULL,
     number INTEGER NOT NULL,

@@ -4,6 +4,7 @@ mod admin_queries;
 mod amend;
 mod batch;
 mod checkpoint;
+mod compression;
 mod copy;
 mod diagnose;
 mod documents;

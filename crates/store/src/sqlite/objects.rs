@@ -6,13 +6,14 @@
 use bytes::Bytes;
 use duta_engine::Owner;
 use duta_engine::store::CommitError;
-use rusqlite::types::Type;
-use rusqlite::{Connection, Error, Result, params};
+use rusqlite::{Connection, Result, params};
 
+use super::compression::{compress, damaged, decompress};
 use crate::change::ChangeResult;
 use crate::maintenance::CallerErasure;
 
-/// The size of a piece. Writing one takes about as long as a sync does.
+/// The size of every piece but an object's last, before compression. It is part of the stored format.
+/// Writing a piece takes about as long as a sync does.
 pub(super) const PIECE: usize = 512 << 10;
 /// How many pieces one commit deletes. SQLite reads each page that it frees.
 pub(super) const DELETED_PIECES: usize = 4;
@@ -45,7 +46,7 @@ pub(super) fn import(db: &Connection, bytes: &[u8]) -> Result<i64> {
 
 fn insert(db: &Connection, object: i64, number: i64, bytes: &[u8]) -> Result<()> {
     db.prepare_cached("INSERT INTO pieces VALUES (?, ?, ?)")?
-        .execute((object, number, bytes))
+        .execute((object, number, compress(bytes)))
         .map(drop)
 }
 
@@ -73,14 +74,13 @@ pub(super) fn forget_loose(db: &Connection, object: i64) -> Result<()> {
 
 /// Joins the pieces of an object of `size` bytes.
 pub(super) fn read(db: &Connection, object: i64, size: i64) -> Result<Bytes> {
-    let damaged = || Error::FromSqlConversionFailure(0, Type::Blob, "a piece is missing".into());
     let (size, mut bytes) = (usize::try_from(size).map_err(|_| damaged())?, Vec::new());
     bytes.try_reserve_exact(size).map_err(|_| damaged())?;
     let mut select =
         db.prepare_cached("SELECT bytes FROM pieces WHERE object = ? ORDER BY number")?;
     let mut pieces = select.query([object])?;
     while let Some(piece) = pieces.next()? {
-        bytes.extend_from_slice(piece.get_ref(0)?.as_blob()?);
+        decompress(piece.get_ref(0)?.as_blob()?, PIECE.min(size - bytes.len()), &mut bytes)?;
     }
     if bytes.len() == size { Ok(bytes.into()) } else { Err(damaged()) }
 }

@@ -1,11 +1,14 @@
 //! The table of segments. A read first finds its segments and their sizes, which costs no event's
 //! bytes, and fetches them only if there is room.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use duta_engine::Owner;
-use duta_engine::store::Segment;
+use duta_engine::store::{Segment, TaskSummary};
 use rusqlite::{Connection, Result, Row, params};
 
+use super::compression::{compress, decompress};
 use super::objects;
 use super::read::number;
 use crate::rows::SegmentRow;
@@ -22,7 +25,13 @@ pub(super) fn insert(db: &Connection, row: &SegmentRow, object: Option<i64>) -> 
     let mut insert = db.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?)")?;
     let [task, first, last] = [row.task, row.segment.first, row.last].map(u64::cast_signed);
     let bytes = &*row.segment.bytes;
-    let (events, size) = object.map_or((bytes, None), |_| (&[], Some(bytes.len() as i64)));
+    let events = match object {
+        Some(_) => Cow::default(),
+        // The console's search looks for words in these.
+        None if first == 1 && bytes.len() <= TaskSummary::OPENING_BYTES => bytes.into(),
+        None => compress(bytes),
+    };
+    let size = (events.len() < bytes.len()).then_some(bytes.len() as i64);
     insert.execute((task, first, last, events, row.is_artifacts, object, size)).map(drop)
 }
 
@@ -80,9 +89,16 @@ pub(super) fn all(db: &Connection, key: u64) -> Result<Vec<Segment>> {
 
 /// Reads a whole row of the table. In format 1, the row ends with its events.
 pub(super) fn segment(db: &Connection, row: &Row<'_>) -> Result<Segment> {
-    let bytes = match row.get_ref(5).map_or(Ok(None), |object| object.as_i64_or_null())? {
-        Some(object) => objects::read(db, object, row.get(6)?)?,
-        None => Bytes::copy_from_slice(row.get_ref(3)?.as_blob()?),
+    let number_at = |at| row.get_ref(at).map_or(Ok(None), |number| number.as_i64_or_null());
+    let events = row.get_ref(3)?.as_blob()?;
+    let bytes = match (number_at(5)?, number_at(6)?) {
+        (Some(object), _) => objects::read(db, object, row.get(6)?)?,
+        (None, Some(size)) => {
+            let mut bytes = Vec::new();
+            decompress(events, (size as usize).min(objects::PIECE), &mut bytes)?;
+            bytes.into()
+        }
+        (None, None) => Bytes::copy_from_slice(events),
     };
     Ok(Segment { first: number(row, 1)?, bytes })
 }

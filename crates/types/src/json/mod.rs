@@ -10,6 +10,7 @@ mod scan;
 mod shown;
 mod structure;
 mod surrogates;
+pub mod walk;
 mod write;
 
 use std::borrow::Cow;
@@ -17,8 +18,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::ser::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 pub use decode::{decode, decode_reply};
@@ -45,10 +47,15 @@ pub type Metadata = BTreeMap<String, Json>;
 ///
 /// The escape of half a surrogate pair, which is no character, becomes that of U+FFFD. Clones
 /// share the text.
-#[derive(Clone, Serialize)]
-#[serde(transparent)]
-// An `Arc<RawValue>` would copy the text.
-pub struct Json(Arc<Box<RawValue>>);
+#[derive(Clone)]
+pub struct Json(Arc<JsonText>);
+
+/// `serde_json` reads a text twice to make a `RawValue`, and only its own serialiser needs one. So a
+/// text that comes from elsewhere is read once, and is made into one only if it goes that way.
+enum JsonText {
+    Raw(Box<RawValue>),
+    Checked(String),
+}
 
 /// Why a text is not the JSON that was wanted.
 #[derive(Debug, thiserror::Error)]
@@ -72,7 +79,11 @@ impl Json {
     /// Checks that `text` is one JSON value.
     pub fn parse(text: &str) -> Result<Self, JsonError> {
         scan::check_depth(text.as_bytes())?;
-        Ok(serde_json::from_str(text)?)
+        let held = normalized(text);
+        let check = |text: &str| serde_json::from_str::<IgnoredAny>(text);
+        // The error is that of the text as it was written, so that its line and column are right.
+        check(&held).or_else(|error| check(text).and(Err(error)))?;
+        Ok(Self::checked(held.into_owned()))
     }
 
     /// Serialises `value`.
@@ -87,7 +98,10 @@ impl Json {
 
     /// The value as compact JSON text.
     pub fn as_str(&self) -> &str {
-        self.0.get()
+        match &*self.0 {
+            JsonText::Raw(raw) => raw.get(),
+            JsonText::Checked(text) => text,
+        }
     }
 
     /// The value as indented JSON text.
@@ -102,18 +116,18 @@ impl Json {
 
     /// Takes text that this crate wrote, which is valid and has no white space between its tokens.
     pub(crate) fn from_compact(text: Vec<u8>) -> Self {
-        let text = String::from_utf8(text).expect("JSON is UTF-8");
-        Self(RawValue::from_string(text).expect("the text is JSON").into())
+        Self::checked(String::from_utf8(text).expect("JSON is UTF-8"))
     }
 
     /// An object with this value as its one member.
-    pub(crate) fn in_object(&self, key: &str) -> Self {
-        let object = BTreeMap::from([(key, self)]);
-        Self(
-            serde_json::value::to_raw_value(&object)
-                .expect("JSON in a map always serialises")
-                .into(),
-        )
+    pub(crate) fn in_object(&self, key: &'static str) -> Self {
+        let mut text = Vec::new();
+        ObjectWriter::write(&mut text, |object| object.add(key, self));
+        Self::from_compact(text)
+    }
+
+    fn checked(text: String) -> Self {
+        Self(JsonText::Checked(text).into())
     }
 }
 
@@ -140,15 +154,27 @@ impl JsonExt for Json {
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
-        let text = replace_lone_surrogates(raw.get());
-        // A line break inside would split an SSE event or a line of JSON Lines.
-        match scan::compact(&text).map_or(text, Cow::Owned) {
-            Cow::Owned(text) => RawValue::from_string(text)
-                .map(|raw| Self(raw.into()))
-                .map_err(serde::de::Error::custom),
-            Cow::Borrowed(_) => Ok(Self(raw.into())),
-        }
+        Ok(match normalized(raw.get()) {
+            Cow::Owned(text) => Self::checked(text),
+            Cow::Borrowed(_) => Self(JsonText::Raw(raw).into()),
+        })
     }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let raw: &RawValue = match &*self.0 {
+            JsonText::Raw(raw) => raw,
+            JsonText::Checked(text) => serde_json::from_str(text).map_err(S::Error::custom)?,
+        };
+        raw.serialize(serializer)
+    }
+}
+
+/// `text` as a [`Json`] holds it. A line break inside would split an SSE event or a line of JSON Lines.
+fn normalized(text: &str) -> Cow<'_, str> {
+    let text = replace_lone_surrogates(text);
+    scan::compact(&text).map_or(text, Cow::Owned)
 }
 
 impl From<serde_json::Value> for Json {
@@ -159,7 +185,7 @@ impl From<serde_json::Value> for Json {
 
 impl From<&serde_json::Value> for Json {
     fn from(value: &serde_json::Value) -> Self {
-        Self(serde_json::value::to_raw_value(value).expect("a JSON value always serialises").into())
+        Self::checked(serde_json::to_string(value).expect("a JSON value always serialises"))
     }
 }
 

@@ -41,14 +41,20 @@ pub(super) fn items(text: &str) -> usize {
     find(text.as_bytes(), *b"{[]},").filter(begins_one).count()
 }
 
-/// `text` without white space between its tokens, or `None` if it has none.
+/// `text` without white space between its tokens, or `None` if it has none. White space between two
+/// values stays, so that a text which is not JSON does not become JSON.
 pub(super) fn compact(text: &str) -> Option<String> {
-    let mut out = String::new();
-    let mut copied = 0;
-    for (at, _) in find(text.as_bytes(), *b" \t\r\n") {
-        out.reserve(text.len() - out.len());
-        out.push_str(&text[copied..at]);
-        copied = at + 1;
+    const SPACE: [u8; 4] = *b" \t\r\n";
+    let (bytes, mut out, mut copied) = (text.as_bytes(), String::new(), 0);
+    let separates = |byte: Option<&u8>| byte.is_none_or(|byte| b"{[]},:".contains(byte));
+    for (at, _) in find(bytes, SPACE) {
+        if at >= copied {
+            let end = at + bytes[at..].iter().take_while(|byte| SPACE.contains(byte)).count();
+            let is_spare = separates(bytes[..at].last()) || separates(bytes.get(end));
+            out.reserve(text.len() - out.len());
+            out.push_str(&text[copied..if is_spare { at } else { end }]);
+            copied = end;
+        }
     }
     (copied > 0).then(|| out + &text[copied..])
 }
@@ -114,4 +120,24 @@ pub(super) fn repeats_a_key(text: &str) -> bool {
         previous = at;
     }
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde::de::IgnoredAny;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_text_is_json_without_its_white_space_only_if_it_is_with_it(
+            text in r#"( |\n|\[|\]|,|1|-|tr|ue|"|\\|\{"a":|\}){0,7}"#,
+        ) {
+            let is_json = |text: &str| serde_json::from_str::<IgnoredAny>(text).is_ok();
+            let compact = compact(&text).unwrap_or(text.clone());
+            prop_assert_eq!(is_json(&compact), is_json(&text));
+            prop_assert!(!is_json(&text) || find(compact.as_bytes(), *b" \n").next().is_none());
+        }
+    }
 }

@@ -7,6 +7,9 @@ use serde::Serialize;
 
 use super::{Json, Metadata};
 
+/// How much of a string is escaped at a time. The escaper takes six times as much memory.
+const ESCAPED_BYTES: usize = 2 << 10;
+
 /// A value that can append its own JSON.
 pub trait WriteJson {
     /// Appends the JSON to `out`.
@@ -75,26 +78,31 @@ pub(crate) fn quote(out: &mut Vec<u8>, plain: &[u8]) {
     out.push(b'"');
 }
 
-/// Makes room for a large value and for the little that follows it, which would else double `out`.
+/// Makes room for a value and for the little that follows it, which would else double `out`.
 pub(crate) fn make_room(out: &mut Vec<u8>, bytes: usize) {
     const SPARE_BYTES: usize = 256 << 10;
-    if bytes > SPARE_BYTES {
-        out.reserve(bytes + SPARE_BYTES);
-    }
+    out.reserve(bytes + SPARE_BYTES.min(bytes / 4));
 }
 
 impl WriteJson for str {
     fn write_json(&self, out: &mut Vec<u8>) {
         // This check never stops early, so the compiler can vectorise it.
         let is_plain = |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\');
-        match self.bytes().fold(true, is_plain) {
-            true => quote(out, self.as_bytes()),
-            false => {
-                // Escapes make it longer, though seldom by much.
-                make_room(out, self.len() + self.len() / 4);
-                BySerde(self).write_json(out);
-            }
+        if self.len() <= ESCAPED_BYTES && self.bytes().fold(true, is_plain) {
+            return quote(out, self.as_bytes());
         }
+        // Escapes make it longer, though seldom by much.
+        make_room(out, self.len() + self.len() / 4);
+        out.push(b'"');
+        let (mut rest, mut quoted) = (self, Vec::new());
+        while !rest.is_empty() {
+            let piece;
+            (piece, rest) = rest.split_at(rest.floor_char_boundary(ESCAPED_BYTES));
+            quoted.clear();
+            json_escape_simd::escape_into(piece, &mut quoted);
+            out.extend_from_slice(&quoted[1..quoted.len() - 1]);
+        }
+        out.push(b'"');
     }
 }
 
@@ -141,4 +149,36 @@ macro_rules! by_serde {
     )*};
 }
 
-by_serde!(bool, u8, i32, i64, Metadata);
+by_serde!(bool, u8, i32, i64);
+
+impl WriteJson for Metadata {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        out.push(b'{');
+        for (index, (key, value)) in self.iter().enumerate() {
+            out.extend((index > 0).then_some(b','));
+            key.write_json(out);
+            out.push(b':');
+            value.write_json(out);
+        }
+        out.push(b'}');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_string_of_any_length_is_written_as_serde_writes_it(
+            start in 0..ESCAPED_BYTES * 2,
+            end in r#"[\x00-\x20"\\/\x7fé😀a]{0,80}"#,
+        ) {
+            let (text, mut out) = ("€".repeat(start / 3) + &end, Vec::new());
+            text.write_json(&mut out);
+            prop_assert_eq!(out, serde_json::to_vec(&text).unwrap());
+        }
+    }
+}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::nullable;
 use crate::proto_json::Base64;
-use crate::{self as model, Content, Json, Metadata};
+use crate::{self as model, BySerde, Content, Json, Metadata, ObjectWriter, WriteJson};
 
 /// 0.3 data must be an object. The official SDKs carry other values as `{"value": ...}` with this mark.
 const WRAPPED: &str = "data_part_compat";
@@ -163,19 +163,45 @@ same_as_model!(Message = model::Message {
     message_id, context_id, task_id, role, metadata, extensions, reference_task_ids
 } lists { parts });
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Artifact {
     artifact_id: String,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "String::is_empty")]
+    #[serde(default, deserialize_with = "nullable")]
     name: String,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "String::is_empty")]
+    #[serde(default, deserialize_with = "nullable")]
     description: String,
     parts: Vec<Part>,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(default, deserialize_with = "nullable")]
     metadata: Metadata,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "nullable")]
     extensions: Vec<String>,
 }
 
 same_as_model!(Artifact = model::Artifact { artifact_id, name, description, metadata, extensions } lists { parts });
+
+impl WriteJson for Artifact {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        ObjectWriter::write(out, |fields| {
+            fields.add("artifactId", &self.artifact_id);
+            fields.add_if_set("name", &self.name);
+            fields.add_if_set("description", &self.description);
+            fields.add("parts", &self.parts);
+            fields.add_if_set("metadata", &self.metadata);
+            fields.add_if_set("extensions", &self.extensions);
+        });
+    }
+}
+
+impl WriteJson for Part {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        let PartFields { kind, text, file, data, metadata } = self.clone().into();
+        ObjectWriter::write(out, |fields| {
+            fields.add("kind", &*kind);
+            fields.add_if_set("text", &text);
+            file.into_iter().for_each(|file| fields.add("file", &BySerde(file)));
+            fields.add_if_set("data", &data);
+            fields.add_if_set("metadata", &metadata);
+        });
+    }
+}

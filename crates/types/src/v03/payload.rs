@@ -6,8 +6,8 @@ use super::content::{Artifact, Message};
 use super::push::TaskPushConfig;
 use super::{card_for_both, convert, nullable};
 use crate::{
-    self as model, Error, ErrorKind, Metadata, Operation, Response, SendMessageResponse,
-    StreamResponse, TaskState, Timestamp, decode_reply as decode,
+    self as model, BySerde, Error, ErrorKind, Metadata, ObjectWriter, Operation, Response,
+    SendMessageResponse, StreamResponse, TaskState, Timestamp, WriteJson, decode_reply as decode,
 };
 
 /// Reads the `result` of a 0.3 reply to an operation that does not stream.
@@ -41,7 +41,9 @@ pub fn read_response(operation: Operation, json: &[u8]) -> Result<Response, Erro
 
 /// Writes a task by itself, as a 0.3 webhook carries it.
 pub fn write_task(task: model::Task) -> Vec<u8> {
-    serde_json::to_vec(&Task::from(task)).expect("the model always serialises")
+    let mut out = Vec::new();
+    Task::from(task).write_json(&mut out);
+    out
 }
 
 /// Reads a task, a message or an update, as a stream or a webhook carries them.
@@ -61,8 +63,6 @@ pub fn read_result(json: &[u8]) -> Result<StreamResponse, Error> {
     })
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
 pub(crate) enum JsonRpcPayload {
     Task(Task),
     Tasks(Vec<Task>),
@@ -83,6 +83,22 @@ impl JsonRpcPayload {
                 Self::StatusUpdate(StatusUpdate { r#final: last, ..update.into() })
             }
             StreamResponse::ArtifactUpdate(update) => Self::ArtifactUpdate(update.into()),
+        }
+    }
+}
+
+/// What may hold a result is written without serde, which is slow at large texts.
+impl WriteJson for JsonRpcPayload {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Task(task) => task.write_json(out),
+            Self::Tasks(tasks) => tasks.write_json(out),
+            Self::ArtifactUpdate(update) => update.write_json(out),
+            Self::Message(message) => BySerde(message).write_json(out),
+            Self::StatusUpdate(update) => BySerde(update).write_json(out),
+            Self::PushConfig(config) => BySerde(config).write_json(out),
+            Self::PushConfigs(configs) => BySerde(configs).write_json(out),
+            Self::Other(value) => BySerde(value).write_json(out),
         }
     }
 }
@@ -141,22 +157,40 @@ impl From<TaskStatus> for model::TaskStatus {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "kind", rename = "task", rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Task {
     id: String,
     #[serde(default, deserialize_with = "nullable", alias = "context_id")]
     context_id: String,
     status: TaskStatus,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "nullable")]
     artifacts: Vec<Artifact>,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "nullable")]
     history: Vec<Message>,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(default, deserialize_with = "nullable")]
     metadata: Metadata,
 }
 
 same_as_model!(Task = model::Task { id, context_id, status, metadata } lists { artifacts, history });
+
+impl WriteJson for Task {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        ObjectWriter::write(out, |fields| {
+            fields.add("kind", "task");
+            fields.add("id", &self.id);
+            fields.add("contextId", &self.context_id);
+            fields.add("status", &BySerde(&self.status));
+            if !self.artifacts.is_empty() {
+                fields.add("artifacts", &self.artifacts);
+            }
+            if !self.history.is_empty() {
+                fields.add("history", &BySerde(&self.history));
+            }
+            fields.add_if_set("metadata", &self.metadata);
+        });
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename = "status-update", rename_all = "camelCase")]
@@ -172,8 +206,8 @@ pub(crate) struct StatusUpdate {
 
 same_as_model!(StatusUpdate = model::TaskStatusUpdateEvent { task_id, context_id, status, metadata } extra { r#final });
 
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "kind", rename = "artifact-update", rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct ArtifactUpdate {
     task_id: String,
     context_id: String,
@@ -182,7 +216,7 @@ pub(crate) struct ArtifactUpdate {
     append: bool,
     #[serde(default, deserialize_with = "nullable")]
     last_chunk: bool,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(default, deserialize_with = "nullable")]
     metadata: Metadata,
 }
 
@@ -196,3 +230,17 @@ same_as_model!(
         metadata
     }
 );
+
+impl WriteJson for ArtifactUpdate {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        ObjectWriter::write(out, |fields| {
+            fields.add("kind", "artifact-update");
+            fields.add("taskId", &self.task_id);
+            fields.add("contextId", &self.context_id);
+            fields.add("artifact", &self.artifact);
+            fields.add("append", &self.append);
+            fields.add("lastChunk", &self.last_chunk);
+            fields.add_if_set("metadata", &self.metadata);
+        });
+    }
+}

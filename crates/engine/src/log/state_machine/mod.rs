@@ -11,7 +11,9 @@ use duta_types::{
 
 pub(crate) use ending::{JOB_LOST, NEVER_RAN, TurnEnd};
 
-use super::{BudgetAccount, LogEvent, LogEvents, PendingApproval, TaskNotes, TurnNotes};
+use super::{
+    BudgetAccount, LogEvent, LogEvents, PendingApproval, SharedEvents, TaskNotes, TurnNotes,
+};
 use crate::agent::{Emission, TurnContext};
 use crate::store::{Fence, Segment, StoreError, StoredTask, TaskHead, TaskWrite};
 use crate::{HumanSize, Owner, Protection, Scopes, TaskId};
@@ -24,6 +26,8 @@ const MAX_RERUNS: u8 = 3;
 const MAX_RESUMPTIONS: u8 = 50;
 /// Notes are written again with each commit, so they keep at most this much of a request.
 const MAX_REQUEST_NOTE_BYTES: usize = 16 << 10;
+/// The events of a larger commit are not copied for its readers, since nothing counts that memory.
+const MAX_COPIED_BYTES: usize = 128 << 10;
 
 /// A task in memory: all that is stored of it, and the events that have yet to be written.
 #[derive(Debug)]
@@ -37,6 +41,8 @@ pub(crate) struct TaskStateMachine {
     /// The fence that the next write expects, or `None` before the task's first write.
     fence: Option<Fence>,
     unwritten: Vec<u8>,
+    /// A copy of the unwritten events, if the task has a reader.
+    copies: Option<Vec<(u64, LogEvent)>>,
     size: usize,
     max_size: usize,
     /// The artifact of this turn that has more chunks to come.
@@ -130,6 +136,7 @@ impl TaskStateMachine {
             notes,
             fence: None,
             unwritten: Vec::with_capacity(512),
+            copies: None,
             size: 0,
             max_size,
             open_artifact: None,
@@ -376,6 +383,17 @@ impl TaskStateMachine {
         self.set_queued(is_queued, now);
     }
 
+    /// Keeps a copy of the events from here on, which costs a reader less than decoding them.
+    pub(crate) fn copy_events(&mut self) {
+        self.copies.get_or_insert_default();
+    }
+
+    /// Takes the copies of the events of `write`, if each of them has one.
+    pub(crate) fn take_copies(&mut self, write: &TaskWrite) -> Option<SharedEvents> {
+        let (copies, first) = (self.copies.as_mut().map(take)?, write.segment.as_ref()?.first);
+        copies.iter().map(|(number, _)| *number).eq(first..=write.head.last).then(|| copies.into())
+    }
+
     /// Takes all that has changed since the last write, for the store to commit.
     pub(crate) fn take_write(&mut self) -> TaskWrite {
         // A running turn may change its notes alone. That must move the fence as an event does, or
@@ -418,7 +436,7 @@ impl TaskStateMachine {
             // The protocol allows no artifact without a part.
             artifact.parts.push(Part::text(""));
         }
-        LogEvent::Artifact { artifact, append, open }
+        LogEvent::artifact(artifact, append, open)
     }
 
     /// A task's times never go back, even if the clock does.
@@ -434,7 +452,7 @@ impl TaskStateMachine {
         let _ = self.push_within(event, usize::MAX);
     }
 
-    fn push_within(&mut self, event: LogEvent, max_size: usize) -> Result<(), TaskTooLarge> {
+    fn push_within(&mut self, mut event: LogEvent, max_size: usize) -> Result<(), TaskTooLarge> {
         let start = self.unwritten.len();
         event.encode(&mut self.unwritten);
         let size = self.size + self.unwritten.len() - start;
@@ -443,6 +461,11 @@ impl TaskStateMachine {
             return Err(TaskTooLarge(max_size));
         }
         self.size = size;
+        if let Some(copies) =
+            self.copies.as_mut().filter(|_| self.unwritten.len() <= MAX_COPIED_BYTES)
+        {
+            copies.push((self.head.last + 1, event.clone()));
+        }
         self.apply(self.head.last + 1, event);
         Ok(())
     }
