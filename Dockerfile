@@ -3,14 +3,15 @@ WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY .cargo .cargo
 COPY crates crates
-RUN cargo build --release --locked --bin duta
+COPY release release
+RUN rustup component add llvm-tools && release/optimized
 
 FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 10001 --create-home --home-dir /var/lib/duta duta
-COPY --from=build /source/target/release/duta /usr/local/bin/duta
+COPY --from=build /source/target/optimized/release/duta /usr/local/bin/duta
 USER 10001
 # It reads duta.toml from here, and keeps its data directory here.
 WORKDIR /var/lib/duta

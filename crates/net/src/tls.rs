@@ -35,9 +35,9 @@ pub(crate) fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
     (!all.is_empty()).then_some(all)
 }
 
-/// The certificate chain in `pem` with its key, if it has both and they match.
+/// The certificate chain in `pem` with its last key, if it has both and they match.
 pub(crate) fn identity(pem: &[u8]) -> Option<Arc<CertifiedKey>> {
-    let (chain, key) = (certificates(pem)?, PrivateKeyDer::from_pem_slice(pem).ok()?);
+    let (chain, key) = (certificates(pem)?, PrivateKeyDer::pem_slice_iter(pem).last()?.ok()?);
     CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider()).ok().map(Arc::new)
 }
 

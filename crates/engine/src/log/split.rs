@@ -1,11 +1,12 @@
 //! Separates a commit's artifacts from its other events, so that a list need not read them.
 
-use crate::store::Segment;
+use crate::store::{Segment, TaskSummary};
 
 /// How the line of an artifact's event starts.
 const ARTIFACT: &[u8] = br#"{"artifact":"#;
-/// Smaller artifacts stay among the other events, since more rows would cost more than they save.
-const MIN_BYTES: usize = 8 << 10;
+/// Smaller artifacts stay among the other events, since more rows would cost more than they save,
+/// and the console searches a quick task's result only if that is in its first segment.
+const MIN_BYTES: usize = TaskSummary::OPENING_BYTES;
 
 /// Consecutive events of one commit, which a store keeps as a segment of their own.
 #[derive(Debug, PartialEq)]

@@ -9,6 +9,8 @@ use axum::Router;
 use axum::extract::Request as Incoming;
 use axum::routing::any;
 use duta_net::{Connector, Egress, NetError, NetErrorKind, Request, UrlSource};
+use futures_util::StreamExt;
+use h2::Reason;
 use http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
@@ -204,4 +206,53 @@ async fn an_error_says_whether_the_request_can_have_arrived_and_shows_no_secret(
     assert!(!format!("{unsent:?} {cut:?} {request:?}").contains("secret"));
     assert_eq!(outcome(unsent), (NetErrorKind::Connect, false));
     assert_eq!(outcome(cut), (NetErrorKind::Broken, true));
+}
+
+#[tokio::test]
+async fn a_reply_that_stalls_times_out_whether_it_is_read_whole_or_as_a_stream() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let request = get(format!("http://{}/", listener.local_addr().unwrap()));
+    tokio::spawn(async move {
+        let mut open = Vec::new();
+        while let Ok((mut stream, _)) = listener.accept().await {
+            assert!(stream.read(&mut [0; 1024]).await.unwrap() > 0);
+            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf").await.unwrap();
+            open.push(stream);
+        }
+    });
+    let (connector, request) = (allowing(&[]), request.timeout(Duration::from_millis(500)));
+    let send = async || connector.send(request.clone(), UrlSource::Operator).await.unwrap();
+    assert_eq!(send().await.bytes(99).await.unwrap_err().kind(), NetErrorKind::Timeout);
+    let chunks = send().await.stream().map(|chunk| chunk.map_err(|error| error.kind()));
+    assert_eq!(chunks.collect::<Vec<_>>().await, [Ok("half".into()), Err(NetErrorKind::Timeout)]);
+}
+
+#[tokio::test]
+async fn a_url_s_user_becomes_basic_authentication_unless_a_header_is_set() {
+    let (connector, address) = (allowing(&[]), server().await);
+    let request = get(format!("http://me:p%40ss@{address}/show#part"));
+    let shown = text(&connector, request.clone(), UrlSource::Operator).await.unwrap();
+    assert!(shown.contains(r#""authorization": "Basic bWU6cEBzcw==""#), "{shown}");
+    assert!(shown.contains(&format!(r#""host": "{address}""#)), "{shown}");
+
+    let request = request.header(header::AUTHORIZATION, HeaderValue::from_static("Bearer own"));
+    let shown = text(&connector, request, UrlSource::Operator).await.unwrap();
+    assert!(shown.contains("Bearer own") && !shown.contains("Basic"), "{shown}");
+}
+
+#[tokio::test]
+async fn a_write_in_http2_is_sent_again_only_if_the_peer_says_that_it_did_not_act() {
+    for (reason, is_answered) in [(Reason::REFUSED_STREAM, true), (Reason::INTERNAL_ERROR, false)] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let mut peer = h2::server::handshake(listener.accept().await.unwrap().0).await.unwrap();
+            peer.accept().await.unwrap().unwrap().1.send_reset(reason);
+            while let Some(Ok((_, mut respond))) = peer.accept().await {
+                respond.send_response(http::Response::new(()), true).unwrap();
+            }
+        });
+        let request = Request::new(Method::POST, url.parse().unwrap()).http2_only();
+        assert_eq!(allowing(&[]).send(request, UrlSource::Operator).await.is_ok(), is_answered);
+    }
 }

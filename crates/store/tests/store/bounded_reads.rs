@@ -71,7 +71,7 @@ async fn a_page_without_artifacts_is_full_and_its_other_events_keep_their_number
 async fn a_list_leaves_out_the_chunks_of_a_stream_and_a_small_result_stays_one_segment() {
     let store = Fixture::new().await;
     let mut last = task(1, "a", Working, 1);
-    store.put([last.clone(), with_result(2, "b", 7_000)]).await;
+    store.put([last.clone(), with_result(2, "b", 15_000)]).await;
     for _ in 0..20 {
         last = then_lines(&last, Working, &[&artifact(100), &artifact(5)]);
         store.put([last.clone()]).await;

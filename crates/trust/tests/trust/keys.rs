@@ -57,3 +57,15 @@ fn an_open_file_follows_a_rotation_and_outlasts_damage() {
     assert!(KeyFile::open(folder.path()).unwrap_err().to_string().contains("damaged"));
     assert!(KeyFile::rotate(folder.path(), HOUR).is_err());
 }
+
+#[test]
+fn a_rotation_is_followed_once_the_file_is_too_old_to_be_read_each_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = KeyFile::open(folder.path()).unwrap();
+    for _ in 0..2 {
+        let rotated = card_key(&KeyFile::rotate(folder.path(), HOUR).unwrap());
+        assert_eq!(card_key(&file.keyring()), rotated);
+        std::thread::sleep(Duration::from_millis(2100));
+        assert_eq!([(); 2].map(|()| card_key(&file.keyring())), [&*rotated, &rotated]);
+    }
+}

@@ -140,6 +140,9 @@ async fn fill(world: &World) -> Value {
     world.shell().text("key rotate --overlap 100years").await;
 
     desk.send(call("say", json!("naïve \u{0} text ".repeat(300)))).await;
+    // Its text repeats its data, and it is large enough to be compressed.
+    let rows = desk.send(call("say", json!({ "rows": vec!["a \"row\""; 500] }))).await;
+    assert!(rows["task"]["artifacts"][0]["parts"][1]["data"]["rows"].is_array(), "{rows}");
     desk.send(call("fail", json!("x"))).await;
     let offer = desk.send(call("sell", json!("goods"))).await;
     let payment = world.chain.sign(said(&offer, "required")).await;
