@@ -200,7 +200,7 @@ async fn commands_past_the_limit_queue() {
     let count = async |state: &str| {
         http.get(&format!("/tasks?status=TASK_STATE_{state}")).await.json["totalSize"].take()
     };
-    until(async || count("WORKING").await == 0).await;
+    until(async || count("SUBMITTED").await == 0 && count("WORKING").await == 0).await;
     assert_eq!(count("COMPLETED").await, 8);
 }
 
