@@ -30,6 +30,18 @@ impl ObjectWriter<'_> {
         out.push(b'}');
     }
 
+    /// Appends `object`, with the members that `fill` adds after its own.
+    pub fn extend(
+        out: &mut Vec<u8>,
+        object: &impl WriteJson,
+        fill: impl FnOnce(&mut ObjectWriter<'_>),
+    ) {
+        object.write_json(out);
+        assert_eq!(out.pop(), Some(b'}'), "only an object can be extended");
+        fill(&mut ObjectWriter { is_empty: out.ends_with(b"{"), out });
+        out.push(b'}');
+    }
+
     /// Adds a member. Its name must need no escape.
     pub fn add(&mut self, name: &'static str, value: &(impl WriteJson + ?Sized)) {
         value.write_json(self.name(name));
@@ -149,7 +161,7 @@ macro_rules! by_serde {
     )*};
 }
 
-by_serde!(bool, u8, i32, i64);
+by_serde!(bool, u8, i32, i64, serde_json::Value);
 
 impl WriteJson for Metadata {
     fn write_json(&self, out: &mut Vec<u8>) {
@@ -169,6 +181,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn an_object_is_extended_whether_or_not_it_has_members() {
+        for (object, extended) in [("{}", r#"{"b":2}"#), (r#"{"a":"{"}"#, r#"{"a":"{","b":2}"#)] {
+            let mut out = Vec::new();
+            ObjectWriter::extend(&mut out, &Json::parse(object).unwrap(), |it| it.add("b", &2));
+            assert_eq!(out, extended.as_bytes());
+        }
+    }
 
     proptest! {
         #[test]

@@ -1,11 +1,12 @@
 //! Turns the parts of a task or a message into a tool's result.
 
 use duta_engine::REPEAT;
-use duta_types::{EXCERPT_NOTICE, Json, Part, Task, TaskState, has_lines, shows_data};
+use duta_types::{
+    BySerde, EXCERPT_NOTICE, Json, ObjectWriter, Part, Task, TaskState, WriteJson, has_lines,
+    shows_data,
+};
 use rmcp::model::ContentBlock;
-use serde::Serialize;
 
-use super::response::to_vec;
 use super::version::McpVersion;
 use super::{file, payment, task_tool};
 
@@ -38,13 +39,42 @@ pub(super) enum DataUse {
 
 /// A tool's result. Unlike `rmcp`'s type, it keeps the numbers of a structured result as they were
 /// written.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default)]
 pub(super) struct ToolResult {
     content: Vec<ContentBlock>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     structured_content: Option<Json>,
     is_error: bool,
+}
+
+impl WriteJson for ToolResult {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        ObjectWriter::write(out, |result| {
+            result.add("content", &Vec::from_iter(self.content.iter().map(Block)));
+            result.add_if_set("structuredContent", &self.structured_content);
+            result.add("isError", &self.is_error);
+        });
+    }
+}
+
+/// Writes a block. Its text, if it has one, is most of a result.
+struct Block<'a>(&'a ContentBlock);
+
+impl WriteJson for Block<'_> {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        let Some(block) = self.0.as_text() else { return BySerde(self.0).write_json(out) };
+        ObjectWriter::write(out, |object| {
+            object.add("type", "text");
+            object.add("text", &block.text);
+        });
+    }
+}
+
+impl Block<'_> {
+    fn written_bytes(&self) -> usize {
+        let mut out = Vec::new();
+        self.write_json(&mut out);
+        out.len()
+    }
 }
 
 impl ToolResult {
@@ -181,7 +211,7 @@ impl ToolResult {
         }
         let (mut room, mut is_cut) = (MAX_CONTENT_BYTES, false);
         self.content.retain_mut(|block| {
-            let mut bytes = to_vec(block).len();
+            let mut bytes = Block(block).written_bytes();
             is_cut |= bytes > room;
             // Half of the room is left for what follows, such as the way to go on with the task.
             while bytes > room
@@ -189,7 +219,7 @@ impl ToolResult {
             {
                 let kept = text.floor_char_boundary((text.len() / 2).min(room / 2));
                 *block = ContentBlock::text(format!("{}…", &text[..kept]));
-                bytes = to_vec(block).len();
+                bytes = Block(block).written_bytes();
             }
             room.checked_sub(bytes).map(|left| room = left).is_some()
         });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use duta_engine::{AgentCall, Engine, StreamEnd, Subscription};
 use duta_types::{
-    CancelTaskRequest, Error, ErrorKind, StreamResponse, Task, TaskState, TaskStatusExt,
+    BySerde, CancelTaskRequest, Error, ErrorKind, StreamResponse, Task, TaskState, TaskStatusExt,
 };
 use futures_util::{StreamExt, stream};
 use http_body::Frame;
@@ -52,7 +52,7 @@ impl TaskResponder {
             return responder.write("input_required", Some(task), asked);
         }
         if client.has_tasks && !turn_is_over {
-            return responder.write("task", None, tasks::working(task, *retention));
+            return responder.write("task", None, BySerde(tasks::working(task, *retention)));
         }
         responder.write(COMPLETE, Some(task), ToolResult::of_task(task, client.results))
     }

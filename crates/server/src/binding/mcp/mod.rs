@@ -24,7 +24,7 @@ mod version;
 use std::sync::Arc;
 
 use duta_engine::{Caller, new_context_id};
-use duta_types::{Error, ErrorKind, Request, Response, Task, Version};
+use duta_types::{BySerde, Error, ErrorKind, Request, Response, Task, Version};
 use http::header::ORIGIN;
 use http::{HeaderValue, StatusCode};
 use rmcp::model::TASKS_EXTENSION_ID;
@@ -178,13 +178,13 @@ impl McpCall<'_> {
     }
 
     fn discover(&self) -> Reply {
-        self.responder.reply(cached(json!({
+        self.responder.reply(BySerde(cached(json!({
             "supportedVersions": VERSIONS.map(|version| version.0),
             "capabilities": {
                 "tools": {}, "prompts": {}, "resources": {}, "extensions": { TASKS_EXTENSION_ID: {} },
             },
             "instructions": self.catalog.instructions(&self.caller),
-        })))
+        }))))
     }
 
     fn list(&self, params: &McpParams) -> Result<Reply, McpErrorReply> {
@@ -204,8 +204,8 @@ impl McpCall<'_> {
 
     fn page(&self, list: impl Serialize) -> Reply {
         match self.client.version.is_stateless() {
-            true => self.responder.reply(cached(list)),
-            false => self.responder.reply(list),
+            true => self.responder.reply(BySerde(cached(list))),
+            false => self.responder.reply(BySerde(list)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_types::{Error, ErrorKind, ErrorKindExt, Json, Task};
+use duta_types::{BySerde, Error, ErrorKind, ErrorKindExt, Json, ObjectWriter, Task, WriteJson};
 use http::StatusCode;
 use rmcp::model::{ErrorCode, ErrorData, Implementation};
 use serde::Serialize;
@@ -21,22 +21,20 @@ pub(super) struct Responder {
     catalog: Arc<Catalog>,
 }
 
-#[derive(Serialize)]
-struct Success<'a, T> {
-    jsonrpc: &'static str,
-    id: &'a RawValue,
-    result: ResultWithMeta<'a, T>,
+/// A result, together with the fields that every result has.
+pub(super) struct ResultWithMeta<'a, T> {
+    kind: Option<&'static str>,
+    result: T,
+    meta: Option<ResultMeta<'a>>,
 }
 
-/// A result, together with the fields that every result has.
-#[derive(Serialize)]
-pub(super) struct ResultWithMeta<'a, T> {
-    #[serde(rename = "resultType", skip_serializing_if = "Option::is_none")]
-    kind: Option<&'static str>,
-    #[serde(flatten)]
-    result: T,
-    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-    meta: Option<ResultMeta<'a>>,
+impl<T: WriteJson> WriteJson for ResultWithMeta<'_, T> {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        ObjectWriter::extend(out, &self.result, |object| {
+            self.kind.into_iter().for_each(|kind| object.add("resultType", kind));
+            self.meta.iter().for_each(|meta| object.add("_meta", &BySerde(meta)));
+        });
+    }
 }
 
 #[derive(Serialize)]
@@ -57,7 +55,7 @@ impl Responder {
         Self { id: id.to_owned(), version, catalog }
     }
 
-    pub(super) fn reply(&self, result: impl Serialize) -> Reply {
+    pub(super) fn reply(&self, result: impl WriteJson) -> Reply {
         reply::whole(JSON, self.write(COMPLETE, None, result))
     }
 
@@ -67,10 +65,15 @@ impl Responder {
         &self,
         kind: &'static str,
         task: Option<&Task>,
-        result: impl Serialize,
+        result: impl WriteJson,
     ) -> Vec<u8> {
-        let result = self.with_meta(kind, task, result);
-        to_vec(&Success { jsonrpc: "2.0", id: &self.id, result })
+        let mut out = Vec::with_capacity(1024);
+        ObjectWriter::write(&mut out, |response| {
+            response.add("jsonrpc", "2.0");
+            response.add("id", &BySerde(&self.id));
+            response.add("result", &self.with_meta(kind, task, result));
+        });
+        out
     }
 
     pub(super) fn with_meta<'a, T>(

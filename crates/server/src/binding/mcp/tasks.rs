@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use duta_engine::TaskId;
-use duta_types::{ErrorKind, Message, Request, Task, TaskState, Timestamp};
+use duta_types::{
+    BySerde, ErrorKind, Message, ObjectWriter, Request, Task, TaskState, Timestamp, WriteJson,
+};
 use http::StatusCode;
 use rmcp::model::{ErrorCode, TASKS_EXTENSION_ID, Task as Summary, TaskStatus};
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::call::skill_of;
@@ -22,15 +23,19 @@ use crate::reply::Reply;
 /// limit for an address.
 const POLL_INTERVAL_MS: u64 = 2_000;
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 struct Detailed<'a> {
-    #[serde(flatten)]
     summary: Summary,
-    #[serde(skip_serializing_if = "Option::is_none")]
     input_requests: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<ResultWithMeta<'a, ToolResult>>,
+}
+
+impl WriteJson for Detailed<'_> {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        ObjectWriter::extend(out, &BySerde(&self.summary), |object| {
+            self.input_requests.iter().for_each(|it| object.add("inputRequests", it));
+            self.result.iter().for_each(|result| object.add("result", result));
+        });
+    }
 }
 
 impl McpCall<'_> {
