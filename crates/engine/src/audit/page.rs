@@ -12,7 +12,7 @@ use crate::{Engine, TaskId};
 const PAGE_RECORDS: usize = 100;
 const FIRST_READ_BYTES: usize = 32 << 10;
 /// No index serves a filter, so a page makes at most this many reads, each twice as large as the
-/// last.
+/// last. Reads of the second after `until` are not counted, since a busy server fills them all.
 const READS: u32 = 8;
 
 /// Audit records, newest first. Their signatures have not been verified.
@@ -39,8 +39,14 @@ impl Engine {
         let mut before = next.or(until).unwrap_or(AuditPosition::END).min(AuditPosition::END);
         let floor = filter.since.max(filter.task.as_deref().and_then(TaskId::time_of));
         let (floor, mut records) = (floor.map_or(AuditPosition(0), AuditPosition::at), Vec::new());
-        for read in 0..READS {
-            let links = self.0.store.audit_links(before, FIRST_READ_BYTES << read).await?;
+        let (end, mut counted) = (filter.until.map_or(AuditPosition::END, AuditPosition::at), 0);
+        let sizes = (0..).map(|read: u32| FIRST_READ_BYTES << read.min(READS - 1));
+        for bytes in sizes {
+            if counted == READS {
+                break;
+            }
+            counted += u32::from(before <= end);
+            let links = self.0.store.audit_links(before, bytes).await?;
             let is_last = links.last().is_none_or(|(position, _)| *position < floor);
             for (position, link) in links.iter().take_while(|(position, _)| *position >= floor) {
                 if records.len() >= PAGE_RECORDS {
