@@ -15,6 +15,7 @@ COPY --from=build /source/target/optimized/release/duta /usr/local/bin/duta
 USER 10001
 # It reads duta.toml from here, and keeps its data directory here.
 WORKDIR /var/lib/duta
+VOLUME /var/lib/duta
 EXPOSE 9000
 ENTRYPOINT ["duta"]
 CMD ["serve", "duta.toml", "--listen", "0.0.0.0:9000"]

@@ -1,19 +1,11 @@
 //! `duta approval`: deciding on the calls that wait for a person, through the admin listener.
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use clap::{Args, Subcommand, ValueEnum};
 use duta_engine::Approval;
-use duta_net::{Connector, Egress, Request, UrlSource};
-use duta_server::AdminAccess;
-use duta_types::{Error, ErrorJson};
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Method};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::config_file::read_keys;
+use crate::admin_client::AdminListenerFlags;
 use crate::error::CommandError;
 use crate::output::say;
 use crate::terminal::escape_as_json;
@@ -22,12 +14,8 @@ use crate::terminal::escape_as_json;
 pub(crate) struct ApprovalFlags {
     #[command(subcommand)]
     command: ApprovalCommand,
-    /// The server's configuration [default: ./duta.toml, if there is one]
-    #[arg(long, global = true, value_name = "CONFIG")]
-    config: Option<PathBuf>,
-    /// Its data directory [default: the configuration's, or .duta]
-    #[arg(long, global = true, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    listener: AdminListenerFlags,
 }
 
 #[derive(Subcommand)]
@@ -61,68 +49,23 @@ enum ApprovalFormat {
 }
 
 pub(crate) async fn run(
-    ApprovalFlags { command, config, data_dir }: ApprovalFlags,
+    ApprovalFlags { command, listener }: ApprovalFlags,
 ) -> Result<(), CommandError> {
-    let directory = match data_dir {
-        Some(directory) => directory,
-        None => read_keys(&["data_dir"], config.as_deref())?.data_dir().to_owned(),
-    };
-    let access = AdminAccess::read(&directory).map_err(|error| {
-        format!(
-            "cannot read admin.json in {}: {error}. Is the server running, with `admin` set? \
-             If it is elsewhere, name its --config or --data-dir",
-            directory.display()
-        )
-    })?;
+    let client = listener.client()?;
     match command {
         ApprovalCommand::List { output } => {
-            show(&call(&access, &["approvals"], None).await?, output)?
+            show(&client.call(&["approvals"], None).await?, output)?
         }
         ApprovalCommand::Grant { task } => {
-            call(&access, &["approvals", &task, "grant"], Some(json!({}))).await?;
+            client.call(&["approvals", &task, "grant"], Some(json!({}))).await?;
             say(format_args!("Granted {task}."));
         }
         ApprovalCommand::Deny { task, reason } => {
-            call(&access, &["approvals", &task, "deny"], Some(json!({ "reason": reason }))).await?;
+            client.call(&["approvals", &task, "deny"], Some(json!({ "reason": reason }))).await?;
             say(format_args!("Denied {task}."));
         }
     }
     Ok(())
-}
-
-async fn call(access: &AdminAccess, path: &[&str], body: Option<Value>) -> Result<String, String> {
-    let damaged = || "admin.json is damaged; delete it, and restart the server".to_owned();
-    let mut token =
-        HeaderValue::try_from(format!("Bearer {}", access.token)).map_err(|_| damaged())?;
-    token.set_sensitive(true);
-    let mut answer = Err(damaged());
-    for url in access.urls() {
-        let mut url: url::Url = url.parse().map_err(|_| damaged())?;
-        url.path_segments_mut().map_err(|()| damaged())?.extend(path);
-        let request = match &body {
-            Some(body) => Request::new(Method::POST, url).body(body.to_string()),
-            None => Request::get(url),
-        };
-        let request = request
-            .header(AUTHORIZATION, token.clone())
-            .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
-            .timeout(Duration::from_secs(10));
-        let asking = async {
-            let reply =
-                Connector::new(Egress::default())?.send(request, UrlSource::Operator).await?;
-            Ok::<_, duta_net::NetError>((reply.status(), reply.bytes(usize::MAX).await?))
-        };
-        answer = asking.await.map_err(|error| format!("{error}. Is the server running?"));
-        if answer.is_ok() {
-            break;
-        }
-    }
-    let (status, body) = answer?;
-    if status.is_success() {
-        return Ok(String::from_utf8_lossy(&body).into_owned());
-    }
-    let refusal: Value = serde_json::from_slice(&body).unwrap_or_default();
-    Err(Error::from_peer(&refusal["error"], status.as_u16()).to_string())
 }
 
 fn show(body: &str, output: ApprovalFormat) -> Result<(), String> {

@@ -6,8 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use clap::Subcommand;
 use duta::ApiKey;
+use duta_server::Operator;
 use duta_store::{Database, DatabaseUrl, StoreLocation};
 use duta_trust::{JwkSet, KeyFile, KeyPurpose, Keyring, KeyringSource, SigningKey, text_file};
+use sha2::{Digest, Sha256};
 
 use crate::error::CommandError;
 use crate::output::{note, say};
@@ -25,6 +27,9 @@ pub(crate) enum KeyCommand {
         /// A scope to grant; repeatable
         #[arg(long = "scope", value_name = "SCOPE")]
         scopes: Vec<String>,
+        /// Make an operator's token for the admin listener instead, under that name
+        #[arg(long, conflicts_with = "scopes")]
+        operator: bool,
     },
     /// Print the key directory for a key that signs requests, to publish or to hand to a partner
     Directory {
@@ -43,7 +48,8 @@ pub(crate) enum KeyCommand {
 
 pub(crate) async fn run(command: KeyCommand) -> Result<(), CommandError> {
     match command {
-        KeyCommand::Create { caller, scopes } => create(&caller, scopes),
+        KeyCommand::Create { caller, operator: true, .. } => create_for_operator(&caller),
+        KeyCommand::Create { caller, scopes, .. } => create(&caller, scopes),
         KeyCommand::Directory { file } => directory(&file),
         KeyCommand::Rotate { overlap, store } => rotate(&store.location()?, overlap).await,
     }
@@ -109,6 +115,21 @@ fn create(caller: &str, scopes: Vec<String>) -> Result<(), CommandError> {
          scopes = {}",
         hex::encode(digest),
         toml::Value::from(scopes),
+    ));
+    Ok(())
+}
+
+fn create_for_operator(name: &str) -> Result<(), CommandError> {
+    Operator::check_name(name)?;
+    let token = ApiKey::generate();
+    say(format_args!(
+        "{token}\n\n\
+         # The line above is the token, for {name} to sign in to the console with, or to put in\n\
+         # DUTA_ADMIN_TOKEN. It is not shown again. Add this table, which holds only its digest, to duta.toml.\n\
+         [[operators]]\n\
+         name = \"{name}\"\n\
+         sha256 = \"{}\"",
+        hex::encode(Sha256::digest(&token)),
     ));
     Ok(())
 }

@@ -4,6 +4,8 @@
 //! what an agent publishes is decided in `duta-skills`.
 
 mod account;
+mod admin;
+mod admin_client;
 mod approval;
 mod audit;
 mod call;
@@ -66,6 +68,8 @@ enum Command {
     /// Make API keys, and rotate the server's own
     #[command(subcommand)]
     Key(key::KeyCommand),
+    /// Act on a running server, as its operator
+    Admin(admin::AdminFlags),
     /// Decide on the calls that wait for a person
     Approval(approval::ApprovalFlags),
     /// List and revoke the accounts that people have connected for callers
@@ -132,6 +136,7 @@ async fn run() -> ExitCode {
         Command::Payment(command) => payment::run(command).await,
         Command::Mandate(command) => mandate::run(command),
         Command::Data(command) => data::run(command).await,
+        Command::Admin(flags) => admin::run(flags).await,
         Command::Approval(flags) => approval::run(flags).await,
         Command::Call(command) => return command.run().await,
         Command::Mcp(flags) => return mcp::run(flags).await,

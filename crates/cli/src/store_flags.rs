@@ -69,8 +69,7 @@ pub(crate) fn caller_name(text: &str) -> Result<String, &'static str> {
 /// Any other error for an argument that is out of place would repeat it, password and all.
 pub(crate) fn check_urls_have_their_flag() -> Result<(), CommandError> {
     let words = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
-    let commands =
-        "serve backup restore accept-loss migrate erase audit key approval account payment card";
+    let commands = "serve backup restore accept-loss migrate erase audit key admin approval account payment card";
     let is_url = |word: &str| word.starts_with("postgres://") || word.starts_with("postgresql://");
     match words.get(1).is_some_and(|command| commands.split(' ').any(|it| it == command))
         && words.windows(2).any(|pair| pair[0] != "--database" && is_url(&pair[1]))

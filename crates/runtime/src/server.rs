@@ -11,14 +11,13 @@ use duta_engine::ext::*;
 use duta_engine::{Agent, AnyAgent, Caller, Engine, TaskLimits, WebhookClient};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_server::{
-    AdminAccess, AdminSettings, Auth, Extension, RequestLimits, ServerState, Service, ServiceExt,
-    Settings, SettingsError, Tls,
+    AdminAccess, AdminSettings, Auth, Extension, Listener, Operator, RequestLimits, ServerState,
+    Service, ServiceExt, Settings, SettingsError, Tls,
 };
 #[cfg(feature = "postgres")]
 use duta_store::DatabaseUrl;
 use duta_store::OpenError;
 use duta_types::{AgentCard, Version};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::ServerError;
@@ -146,6 +145,13 @@ impl Server {
         self
     }
 
+    /// Adds a token for the admin listener, by its SHA-256. The audit trail gives `name` for what is
+    /// done with that token.
+    pub fn operator(mut self, name: impl Into<String>, sha256: [u8; 32]) -> Self {
+        self.admin_settings.operators.push(Operator { name: name.into().into(), sha256 });
+        self
+    }
+
     /// Adds a token that opens only `/metrics` on the admin listener.
     pub fn metrics_token(mut self, token: impl Into<String>) -> Self {
         self.admin_settings.metrics_token = Some(token.into().into());
@@ -231,6 +237,19 @@ impl Server {
         Ok(BoundServer { service, listener, address, admin })
     }
 
+    /// Does what [`Self::bind`] does, on a socket that outlasts this process, such as systemd's.
+    ///
+    /// Connections that come during a short drain are left in its queue, for the next process.
+    pub async fn inherit(self, socket: std::net::TcpListener) -> Result<BoundServer, ServerError> {
+        let unusable =
+            |error| ServerError::Listen { address: "the given socket".to_owned(), error };
+        let listener = Listener::inherit(socket).map_err(unusable)?;
+        let address = listener.local_addr().map_err(unusable)?;
+        let state = self.state(Some(address))?;
+        let (service, admin) = self.start(state.bound_to(address)).await?;
+        Ok(BoundServer { service, listener, address, admin })
+    }
+
     /// Opens the store, and returns the agents as a `tower` service, to mount in another server.
     ///
     /// That server's listener sees to TLS and the time limit on headers. Call [`Service::shut_down`] before it stops.
@@ -282,7 +301,7 @@ impl Server {
             AdminAccess::publish(&directory, local_url("http", address), self.storage.is_shared());
         let access = access.map_err(|error| OpenError::Directory { path: directory, error })?;
         let serving = duta_server::serve_admin(
-            listener,
+            listener.into(),
             service.clone(),
             access.clone(),
             self.admin_settings,
@@ -306,7 +325,7 @@ impl fmt::Debug for Server {
 #[derive(Debug)]
 pub struct BoundServer {
     service: Service,
-    listener: TcpListener,
+    listener: Listener,
     address: SocketAddr,
     admin: Option<AdminAccess>,
 }
@@ -369,9 +388,8 @@ fn signals(count: usize) -> Result<impl Future<Output = ()>, ServerError> {
     })
 }
 
-fn listen(wanted: SocketAddr) -> Result<(SocketAddr, TcpListener), ServerError> {
-    let bound =
-        duta_server::bind(wanted).and_then(|listener| Ok((listener.local_addr()?, listener)));
+fn listen(wanted: SocketAddr) -> Result<(SocketAddr, Listener), ServerError> {
+    let bound = Listener::bind(wanted).and_then(|listener| Ok((listener.local_addr()?, listener)));
     bound.map_err(|error| ServerError::Listen { address: wanted.to_string(), error })
 }
 

@@ -30,7 +30,7 @@ mod settings;
 mod state;
 mod transport;
 
-pub use admin::{AdminAccess, AdminSettings, serve_admin};
+pub use admin::{AdminAccess, AdminSettings, Operator, serve_admin};
 pub use admission::{
     ApiKey, Auth, HostCaller, Issuer, LONG_KEY_BYTES, Rate, RateError, Signer, check_api_key,
     check_issuer,
@@ -42,4 +42,4 @@ pub use limits::RequestLimits;
 pub use service::{Service, ServiceExt};
 pub use settings::Settings;
 pub use state::ServerState;
-pub use transport::{Tls, bind, serve};
+pub use transport::{Listener, Tls, serve};

@@ -45,11 +45,15 @@ pub(crate) async fn serve(
     reloader: Option<Reloader>,
     epilogue: impl FnOnce(&BoundServer) -> String,
 ) -> Result<(), CommandError> {
+    let inherited = process::inherited_socket()?;
     process::prepare()?;
     let export = SpanExport::start()?;
     let Assembly { server, mut reports, agents } = load(&config, false).await?;
-    let server =
-        server.bind(config.listen_address()).await.map_err(|error| locate(error, &config))?;
+    let server = match inherited {
+        Some(socket) => server.inherit(socket).await,
+        None => server.bind(config.listen_address()).await,
+    };
+    let server = server.map_err(|error| locate(error, &config))?;
     agents.update(&mut reports);
     let banner = banner::banner(&config, &server, &reports) + &epilogue(&server);
     if let Some(reloader) = reloader {

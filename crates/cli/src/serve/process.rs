@@ -1,5 +1,8 @@
-//! What a process sets for itself before it serves.
+//! What a process sets for itself, and takes from its parent, before it serves.
 
+use std::net::TcpListener;
+
+use listenfd::ListenFd;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -21,4 +24,19 @@ pub(super) fn prepare() -> Result<(), CommandError> {
     // Caught, so that a limit on file size fails a write as a full disk does, and does not kill.
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw())));
     Ok(())
+}
+
+/// The socket that systemd has opened for callers, if it has. It must be taken before any command
+/// starts, which would otherwise inherit it.
+pub(super) fn inherited_socket() -> Result<Option<TcpListener>, CommandError> {
+    let mut sockets = ListenFd::from_env();
+    if sockets.len() > 1 {
+        let count = sockets.len();
+        return Err(format!(
+            "{count} sockets were passed in; give the socket unit one `ListenStream`"
+        )
+        .into());
+    }
+    let unusable = |error| format!("the socket that was passed in cannot be used: {error}").into();
+    sockets.take_tcp_listener(0).map_err(unusable)
 }

@@ -39,6 +39,7 @@ mod shared_address;
 mod sign_in;
 mod signed;
 mod starting;
+mod stopping;
 mod stored;
 pub(crate) mod tls;
 mod upstream;

@@ -150,11 +150,7 @@ impl ApiKeyTable {
         let key = match (key, sha256) {
             (Some(key), None) => ApiKey::new(caller.get_ref(), key),
             (None, Some(sha256)) => {
-                let mut digest = [0; 32];
-                let why = "`sha256` must be 64 hex digits, as `duta key create` prints";
-                hex::decode_to_slice(sha256.get_ref(), &mut digest)
-                    .map_err(|_| text.at(sha256.span(), why))?;
-                ApiKey::from_sha256(caller.get_ref(), digest)
+                ApiKey::from_sha256(caller.get_ref(), sha256_digest(sha256, text)?)
             }
             _ => {
                 let why = "an API key needs exactly one of `key` and `sha256`";
@@ -164,4 +160,13 @@ impl ApiKeyTable {
         duta_server::check_api_key(&key).map_err(|error| text.at(caller.span(), error))?;
         Ok(key.scopes(scopes))
     }
+}
+
+/// The digest that the value of a `sha256` key stands for.
+pub(super) fn sha256_digest(
+    digits: &Spanned<String>,
+    text: &ConfigText,
+) -> Result<[u8; 32], ConfigError> {
+    let why = "`sha256` must be 64 hex digits, as `duta key create` prints";
+    hex::FromHex::from_hex(digits.get_ref()).map_err(|_| text.at(digits.span(), why))
 }

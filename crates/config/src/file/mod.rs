@@ -7,6 +7,7 @@ pub(crate) mod auth;
 mod job;
 mod limits;
 mod oauth;
+pub(crate) mod operators;
 pub(crate) mod payments;
 mod schema;
 pub(crate) mod set;
@@ -29,6 +30,7 @@ use toml::de::{DeTable, Deserializer};
 pub use agent::{AgentTable, SourceTable};
 pub use auth::AuthTable;
 use limits::LimitsTable;
+use operators::OperatorTable;
 use payments::PaymentsTable;
 pub use schema::schema;
 pub use text::ConfigText;
@@ -60,6 +62,8 @@ pub struct Config {
     pub(crate) admin_hosts: Vec<String>,
     /// The admin listener's token. By default one is made at start.
     pub admin_token: Option<String>,
+    /// People whose admin tokens name them in the audit trail.
+    pub(crate) operators: Vec<OperatorTable>,
     /// A token that opens `/metrics` alone.
     pub(crate) metrics_token: Option<String>,
     /// The URL that cards advertise.

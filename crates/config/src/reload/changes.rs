@@ -130,7 +130,7 @@ fn compare<'a>(
     let tables = [old, new].map(|value| value.and_then(Value::as_table));
     let look_inside = match path[..] {
         _ if old == new => return,
-        ["auth" | "admin_token" | "metrics_token"] => return,
+        ["auth" | "admin_token" | "metrics_token" | "operators"] => return,
         ["agents", _, key] if key != "sources" => return,
         ["agents", _] => old.is_some() && new.is_some(),
         _ => tables.iter().any(Option::is_some),

@@ -43,6 +43,11 @@ impl ActiveCredentials {
         let tokens = AdminSettings {
             token: credentials.admin_token.as_deref().map(Into::into),
             metrics_token: credentials.metrics_token.as_deref().map(Into::into),
+            operators: credentials
+                .operators
+                .iter()
+                .map(|it| it.build(text))
+                .collect::<Result<_, _>>()?,
             hosts: Vec::new(),
         };
         let replaced = tokens.check_form().and_then(|()| state.replace_auth(auth));

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use toml::{Spanned, Table, Value};
 
 use crate::file::auth::{ApiKeyTable, IssuerTable, SignerTable, WorkloadTable};
+use crate::file::operators::OperatorTable;
 use crate::file::{AuthTable, Config, expand_text};
 
 /// All that a configuration says of who may sign in.
@@ -18,6 +19,7 @@ pub(crate) struct CredentialSet {
     pub(crate) auth: AuthTable,
     pub(crate) admin_token: Option<String>,
     pub(crate) metrics_token: Option<String>,
+    pub(crate) operators: Vec<OperatorTable>,
     pub(crate) client_ca: Option<PathBuf>,
 }
 
@@ -30,6 +32,7 @@ impl CredentialSet {
             auth: config.auth.clone(),
             admin_token: config.admin_token.clone(),
             metrics_token: config.metrics_token.clone(),
+            operators: config.operators.clone(),
             client_ca: config.tls.as_ref().and_then(|tls| tls.get_ref().client_ca.clone()),
         }
     }
@@ -62,8 +65,11 @@ impl CredentialSet {
             let entry = entries(listed, "workloads").find(|entry| has(entry, "id", Some(id)));
             can_sign_in && narrow(scopes, entry)
         });
+        let mut operators = self.operators.clone();
+        operators.retain(|it| entries(file, "operators").any(|entry| is_operator(entry, it)));
         Self {
             auth,
+            operators,
             admin_token: kept(&self.admin_token, "admin_token"),
             metrics_token: kept(&self.metrics_token, "metrics_token"),
             client_ca: client_ca.filter(|path| self.client_ca.as_ref() == Some(path)),
@@ -127,6 +133,11 @@ fn is_key(entry: &Value, ApiKeyTable { caller, key, sha256, .. }: &ApiKeyTable) 
     has(entry, "caller", Some(caller.get_ref()))
         && digest(text(entry, "key"), text(entry, "sha256"))
             == digest(key.clone(), sha256.clone().map(Spanned::into_inner))
+}
+
+fn is_operator(entry: &Value, OperatorTable { name, sha256 }: &OperatorTable) -> bool {
+    has(entry, "name", Some(name.get_ref()))
+        && text(entry, "sha256").is_some_and(|it| it.eq_ignore_ascii_case(sha256.get_ref()))
 }
 
 fn is_issuer(entry: &Value, IssuerTable { url, audience, jwks_url }: &IssuerTable) -> bool {

@@ -69,6 +69,7 @@ impl Assembly {
     /// Loads the sources of each agent in turn, and stops at the first error.
     pub async fn load(config: &Config, mut options: AssemblyOptions) -> Result<Self, ConfigError> {
         let auth = config.auth.build(&config.text)?;
+        let operators = config.operators()?;
         let egress_allow = config.egress.allow.iter().map(|rule| rule.0.clone()).collect();
         let context = LoadContext::new(config.limits.on_sources(), egress_allow)
             .map_err(|error| error.to_string())?;
@@ -96,6 +97,7 @@ impl Assembly {
         let server = server.ok_or(
             "the configuration has no agent; add [[agents.NAME.sources]], as `duta init` shows",
         )?;
+        let server = operators.iter().fold(server, |it, one| it.operator(&*one.name, one.sha256));
         Ok(Self {
             server: configure(server, auth, config),
             reports,

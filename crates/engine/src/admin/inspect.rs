@@ -1,5 +1,7 @@
 //! Reading any caller's task, with its events in order.
 
+use std::sync::Arc;
+
 use duta_types::{Error, Part, Task, TaskState, Timestamp, Trace};
 
 use crate::Engine;
@@ -45,6 +47,11 @@ impl InspectedTask {
     /// The trace that the task is in.
     pub fn trace(&self) -> Result<Option<Trace>, Error> {
         Ok(TaskNotes::decode(&self.0.head.notes)?.trace)
+    }
+
+    /// The latest skill that the task was for.
+    pub fn skill(&self) -> Result<Option<Arc<str>>, Error> {
+        Ok(TaskNotes::decode(&self.0.head.notes)?.skill)
     }
 
     /// The task's messages and statuses, oldest first.

@@ -1,10 +1,12 @@
-//! What an operator reads across all callers. No operation of the protocol leads here.
+//! What an operator reads and does across all callers. No operation of the protocol leads here.
 
+mod cancel;
 mod inspect;
 mod search;
 
 use duta_types::Error;
 
+pub use cancel::{CancelFilter, CancelReport, UncanceledTask};
 pub use inspect::{InspectedTask, TimelineEvent};
 pub use search::{SearchResults, TaskFilter, first_message};
 

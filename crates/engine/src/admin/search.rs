@@ -9,7 +9,8 @@ use crate::id::time_of_key;
 use crate::log::{LogEvent, LogEvents};
 use crate::metrics::{state_label, states};
 use crate::store::{
-    SearchCursor, SearchPage, Segment, StoredTask, TaskHead, TaskQuery, TaskSearch, TaskSummary,
+    AuditPosition, SearchCursor, SearchPage, Segment, StoredTask, TaskHead, TaskQuery, TaskSearch,
+    TaskSummary,
 };
 use crate::{Engine, TaskId};
 
@@ -26,7 +27,12 @@ pub struct TaskFilter {
     text: Option<String>,
     caller: Option<String>,
     agent: Option<Arc<str>>,
+    skill: Option<Arc<str>>,
     state: Option<String>,
+    /// Only tasks that began at this time or later.
+    since: Option<Timestamp>,
+    /// Only tasks that began before this time.
+    until: Option<Timestamp>,
     /// The `next` token of an earlier page.
     next: Option<String>,
 }
@@ -45,7 +51,7 @@ pub struct SearchResults {
 impl Engine {
     /// A page of the tasks that match `filter`, newest first.
     pub async fn search_tasks(&self, filter: TaskFilter) -> Result<SearchResults, Error> {
-        let TaskFilter { text, caller, agent, state, next } = filter;
+        let TaskFilter { text, caller, agent, skill, state, since, until, next } = filter;
         let state = state.map(|label| {
             let found = states().find(|state| state_label(*state) == label);
             found.ok_or_else(|| Error::field("state", "must be like \"input_required\""))
@@ -53,26 +59,36 @@ impl Engine {
         let after = next.map(|next| {
             read_token(&next).ok_or_else(|| Error::field("next", "is not that of a page"))
         });
-        let search = TaskSearch {
-            agent,
-            caller,
-            agents: self.0.agents.keys().cloned().collect(),
-            state: state.transpose()?,
-            text,
-            after: after.transpose()?,
-            limit: PAGE_TASKS,
-            max_scanned: MAX_SCANNED,
-            max_ranges: MAX_RANGES,
-        };
-        let SearchPage { tasks, next } = match self.find_by_id(&search).await? {
+        // Keys are in order of time, so a range of times is a scan of a range of keys.
+        let end = until.map_or(AuditPosition::END, AuditPosition::at);
+        let scan = since.or(until).map(|_| SearchCursor::Scanned(end.0));
+        let (state, after) = (state.transpose()?, after.transpose()?.or(scan));
+        let search =
+            TaskSearch { agent, caller, skill, state, text, after, ..self.bounded_search() };
+        let SearchPage { mut tasks, mut next } = match self.find_by_id(&search).await? {
             Some(found) => found,
             None => self.0.store.search(search).await?,
         };
+        tasks.retain(|task| Some(task.id.created()) >= since && task.id.key < end.0);
+        next.take_if(
+            |next| matches!(next, SearchCursor::Scanned(key) if Some(time_of_key(*key)) < since),
+        );
         let reached = match next {
             Some(SearchCursor::Scanned(key)) if tasks.len() < PAGE_TASKS => Some(time_of_key(key)),
             _ => None,
         };
         Ok(SearchResults { tasks, next: next.map(write_token), reached })
+    }
+
+    /// A search with no filter.
+    pub(super) fn bounded_search(&self) -> TaskSearch {
+        TaskSearch {
+            agents: self.0.agents.keys().cloned().collect(),
+            limit: PAGE_TASKS,
+            max_scanned: MAX_SCANNED,
+            max_ranges: MAX_RANGES,
+            ..TaskSearch::default()
+        }
     }
 
     /// Looks the text up as an id. A task's id holds its key, and a generated context's id holds

@@ -33,6 +33,7 @@ struct OutboxQueue {
     awaits_authorization: bool,
     protection: Protection,
     follows_job: bool,
+    needs_this_process: bool,
     redaction: Option<Box<Redaction>>,
     /// How many emissions have been queued, and how many of them are on disk.
     pushed: u64,
@@ -99,6 +100,18 @@ impl Outbox {
 
     pub(crate) fn follows_job(&self) -> bool {
         self.queue.lock().follows_job
+    }
+
+    pub(crate) fn need_this_process(&self) {
+        self.queue.lock().needs_this_process = true;
+    }
+
+    /// Whether what is on disk is all that another process needs to go on with the turn.
+    pub(crate) fn can_hand_over(&self) -> bool {
+        let queue = self.queue.lock();
+        queue.emissions.is_empty()
+            && queue.protection == Protection::None
+            && !queue.needs_this_process
     }
 
     pub(crate) fn is_bookmarked(&self) -> bool {

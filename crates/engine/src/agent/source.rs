@@ -23,6 +23,12 @@ impl Turn {
         self.outbox.redact(redactor);
     }
 
+    /// Says that the turn needs something which is never stored, such as its caller's token. A drain
+    /// then waits for the turn, even if it only reads or follows a job.
+    pub fn need_this_process(&self) {
+        self.outbox.need_this_process();
+    }
+
     /// Stores how to follow a job that this turn has started, and waits until that is on disk.
     ///
     /// After a restart the turn is run again with that [`job`](Self::job). From here on

@@ -17,6 +17,8 @@ pub(crate) struct AuditCause {
     pub(crate) operation: &'static str,
     /// The caller who makes the change, or else the task's owner.
     pub(crate) caller: Caller,
+    /// The name of the operator who makes the change, if one does.
+    pub(crate) operator: Option<Arc<str>>,
     pub(crate) skill: Option<Arc<str>>,
     /// The trace that the call came in. With `None`, the record has the task's trace.
     pub(crate) trace: Option<Trace>,
@@ -25,27 +27,40 @@ pub(crate) struct AuditCause {
 impl AuditCause {
     pub(crate) fn call(operation: Operation, call: &AgentCall) -> Self {
         let (caller, trace) = (call.caller.clone(), call.trace.clone());
-        Self { operation: operation.name(), caller, skill: None, trace }
+        Self { operation: operation.name(), caller, operator: None, skill: None, trace }
     }
 
-    /// A change that the server or an operator makes to a task.
+    /// A change to the task with this `head`, for which its log need not be read.
+    pub(crate) fn of_head(operation: &'static str, head: &TaskHead) -> Self {
+        let caller = Caller::without_scopes(head.owner.clone());
+        Self { operation, caller, operator: None, skill: None, trace: None }
+    }
+
+    /// The same change, as one that the operator of this `name` has asked for.
+    pub(crate) fn by(self, name: Arc<str>) -> Self {
+        Self { operator: Some(name), ..self }
+    }
+
+    /// A change that the server makes to a task.
     pub(crate) fn internal(operation: &'static str, machine: &TaskStateMachine) -> Self {
         let (grants, skill) =
             machine.run().map(|run| (run.grants.clone(), run.skill.clone())).unzip();
         let caller = Caller::restored(machine.head().owner.clone(), grants.unwrap_or_default());
-        Self { operation, caller, skill: skill.flatten(), trace: None }
+        Self { operation, caller, operator: None, skill: skill.flatten(), trace: None }
     }
 
     /// Encodes a cancel for the replica that runs its task.
     pub(crate) fn encode_cancel(&self) -> Vec<u8> {
-        let fields = (self.caller.owner().as_str(), self.caller.grants(), &self.trace);
+        let fields =
+            (self.caller.owner().as_str(), self.caller.grants(), &self.trace, &self.operator);
         serde_json::to_vec(&fields).expect("strings always serialise")
     }
 
     pub(crate) fn decode_cancel(bytes: &[u8]) -> Option<Self> {
-        let (owner, grants, trace): (String, Grants, _) = serde_json::from_slice(bytes).ok()?;
+        let (owner, grants, trace, operator): (String, Grants, _, _) =
+            serde_json::from_slice(bytes).ok()?;
         let caller = Caller::restored(Owner::from_stored(&owner), grants);
-        Some(Self { operation: Operation::CancelTask.name(), caller, skill: None, trace })
+        Some(Self { operation: Operation::CancelTask.name(), caller, operator, skill: None, trace })
     }
 }
 
@@ -64,7 +79,7 @@ impl Engine {
 
     pub(crate) fn audit_record(
         &self,
-        AuditCause { operation, caller, skill, trace }: &AuditCause,
+        AuditCause { operation, caller, operator, skill, trace }: &AuditCause,
         head: &TaskHead,
         tasks_trace: Option<&Trace>,
         outcome: &str,
@@ -74,6 +89,7 @@ impl Engine {
                 time: Timestamp::now(),
                 caller: caller.name(),
                 actors: caller.actors(),
+                operator: operator.as_deref().unwrap_or_default(),
                 agent: &head.agent,
                 operation,
                 skill: skill.as_deref().unwrap_or_default(),

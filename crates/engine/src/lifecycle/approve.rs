@@ -59,6 +59,11 @@ impl Engine {
         Ok(heads.into_iter().filter_map(describe).collect())
     }
 
+    /// The call that waits in this task, if one does.
+    pub async fn approval(&self, task_id: &str) -> Result<Option<Approval>, Error> {
+        Ok(self.head_of(parse_id(task_id)?).await?.and_then(describe))
+    }
+
     /// Lets the call run once, provided that its agent still reads it as the input that was shown
     /// and that `has_valid_credential` is true of its caller.
     ///
@@ -68,6 +73,7 @@ impl Engine {
         &self,
         task_id: &str,
         since: Option<Timestamp>,
+        operator: Arc<str>,
         has_valid_credential: impl FnOnce(&Caller) -> bool + Send + 'static,
     ) -> Result<(), Error> {
         let (engine, id) = (self.clone(), parse_id(task_id)?);
@@ -80,7 +86,7 @@ impl Engine {
                 let message = "that task now waits with another input; look at it again";
                 return Err(Error::new(ErrorKind::UnsupportedOperation, message));
             }
-            let cause = AuditCause::internal("GrantApproval", &machine);
+            let cause = AuditCause::internal("GrantApproval", &machine).by(operator);
             let PendingApproval { run, input, .. } =
                 machine.take_pending_approval().ok_or_else(not_waiting)?;
             let now = Timestamp::now();
@@ -125,12 +131,12 @@ impl Engine {
     }
 
     /// Rejects the call. Its caller is shown `reason`.
-    pub async fn deny(&self, task_id: &str, reason: &str) -> Result<(), Error> {
+    pub async fn deny(&self, task_id: &str, reason: &str, operator: Arc<str>) -> Result<(), Error> {
         let (engine, id) = (self.clone(), parse_id(task_id)?);
         let reason = format!("The call was not approved. {reason}").trim_end().to_owned();
         self.detached(async move {
             let (writer, mut machine) = engine.lock_for_approval(id).await?;
-            let cause = AuditCause::internal("DenyApproval", &machine);
+            let cause = AuditCause::internal("DenyApproval", &machine).by(operator);
             machine.take_pending_approval().ok_or_else(not_waiting)?;
             engine.end_idle(&writer, &mut machine, TurnEnd::Refused(reason), cause).await
         })

@@ -10,10 +10,36 @@ use super::{AgentCall, Engine, not_found, parse_id, state_name};
 use crate::audit::{AuditCause, AuditContext};
 use crate::log::{TaskNotes, TaskStateMachine, TurnEnd};
 use crate::store::{CommitError, ReplicaSignal, StoreError, TaskHead};
-use crate::{Caller, DocumentStore, Released};
+use crate::{Caller, DocumentStore, Released, TaskId};
 
 /// How often a cancel is tried. A try fails only by losing a race with another replica.
 const TRIES: usize = 8;
+
+/// Who asks for a cancel.
+#[derive(Clone)]
+enum Canceler {
+    Caller(Box<AgentCall>),
+    /// The operator of this name, who may cancel any caller's task.
+    Operator(Arc<str>),
+}
+
+impl Canceler {
+    fn cause(&self, head: &TaskHead) -> AuditCause {
+        match self {
+            Self::Caller(call) => AuditCause::call(Operation::CancelTask, call),
+            Self::Operator(name) => {
+                AuditCause::of_head(Operation::CancelTask.name(), head).by(Arc::clone(name))
+            }
+        }
+    }
+
+    fn call(&self) -> Option<&AgentCall> {
+        match self {
+            Self::Caller(call) => Some(call),
+            Self::Operator(_) => None,
+        }
+    }
+}
 
 impl Engine {
     /// Cancels a task. A task that was already canceled is returned as it is, and one that has
@@ -23,34 +49,56 @@ impl Engine {
         call: &AgentCall,
         request: CancelTaskRequest,
     ) -> Result<Task, Error> {
-        let head = self.find_head(call, &request.id).await?;
-        check_cancelable(&head)?;
+        self.cancel_for(Canceler::Caller(call.clone().into()), parse_id(&request.id)?).await
+    }
+
+    /// Does what [`Self::cancel`] does, whoever owns the task.
+    pub async fn cancel_as_operator(&self, id: &str, operator: Arc<str>) -> Result<(), Error> {
+        self.cancel_for(Canceler::Operator(operator), parse_id(id)?).await.map(drop)
+    }
+
+    async fn cancel_for(&self, canceler: Canceler, id: TaskId) -> Result<Task, Error> {
+        let head = self.cancelable_head(&canceler, id).await?;
         if !head.state.is_terminal() && !self.0.store.is_healthy() {
             return Err(not_recorded());
         }
-        let (engine, call) = (self.clone(), call.clone());
+        let engine = self.clone();
         self.detached(async move {
-            let cause = AuditCause::call(Operation::CancelTask, &call);
-            let writer =
-                engine.0.live_tasks.get(head.id.key).writer_after_cancel(head.owner, cause).await;
-            if writer.is_none() {
-                check_cancelable(&engine.find_head(&call, &request.id).await?)?;
-            }
-            let writer = writer.ok_or_else(|| match engine.0.store.is_healthy() {
-                true => Error::new(
-                    ErrorKind::Unavailable,
-                    "the task is finishing a step that cannot be stopped; read it again shortly",
-                ),
-                false => not_recorded(),
-            })?;
+            let (live, cause) = (engine.0.live_tasks.get(id.key), canceler.cause(&head));
+            let Some(writer) = live.writer_after_cancel(head.owner.clone(), cause).await else {
+                engine.cancelable_head(&canceler, id).await?;
+                let message =
+                    "the task is finishing a step that cannot be stopped; read it again shortly";
+                return Err(match engine.0.store.is_healthy() {
+                    true => Error::new(ErrorKind::Unavailable, message),
+                    false => not_recorded(),
+                });
+            };
             for _ in 0..TRIES {
-                if let Some(task) = engine.try_cancel(&writer, &call, &request.id).await? {
+                if let Some(task) = engine.try_cancel(&writer, &canceler, &head).await? {
                     return Ok(task);
                 }
             }
             Err(not_recorded())
         })
         .await
+    }
+
+    async fn cancelable_head(&self, canceler: &Canceler, id: TaskId) -> Result<TaskHead, Error> {
+        let head = self.head_of(id).await?.ok_or_else(not_found)?;
+        self.check_cancelable(canceler, &head).map(|()| head)
+    }
+
+    fn check_cancelable(&self, canceler: &Canceler, head: &TaskHead) -> Result<(), Error> {
+        if canceler.call().is_some_and(|call| !self.may_see(call, head)) {
+            return Err(not_found());
+        }
+        if TaskNotes::decode(&head.notes)?.uncancelable {
+            let message = "the task is paid for, and its work or its settlement has begun, so it can \
+                           no longer be canceled; follow it to its end";
+            return Err(Error::new(ErrorKind::TaskNotCancelable, message));
+        }
+        Ok(())
     }
 
     /// Cancels a task if its running turn has no effects, as when its caller has hung up. Any other
@@ -71,17 +119,18 @@ impl Engine {
     async fn try_cancel(
         &self,
         writer: &TaskWriter,
-        call: &AgentCall,
-        id: &str,
+        canceler: &Canceler,
+        TaskHead { id, owner, .. }: &TaskHead,
     ) -> Result<Option<Task>, Error> {
         // A cancel is how a caller frees memory, so it is not refused for the lack of it.
-        let (key, memory) = (parse_id(id)?, self.reservation(call));
-        let stored = memory.read(|room| self.0.store.load_within(key, room)).await?;
-        let stored = stored.filter(|it| self.may_see(call, &it.head)).ok_or_else(not_found)?;
+        let memory = canceler.call().map(|call| self.reservation(call));
+        let memory = memory.unwrap_or_else(|| self.0.memory.reservation(owner));
+        let stored = memory.read(|room| self.0.store.load_within(*id, room)).await?;
+        let stored = stored.ok_or_else(not_found)?;
+        self.check_cancelable(canceler, &stored.head)?;
         let mut machine = self.restore(stored)?;
-        let (head, skill) = (machine.head(), machine.run().and_then(|run| run.skill.clone()));
-        let cause = AuditCause { skill, ..AuditCause::call(Operation::CancelTask, call) };
-        check_cancelable(head)?;
+        let head = machine.head();
+        let cause = AuditCause { skill: machine.skill(), ..canceler.cause(head) };
         if head.state == TaskState::Canceled {
             return Ok(Some(machine.take_task(None)));
         } else if head.state.is_terminal() {
@@ -95,8 +144,9 @@ impl Engine {
         // If another replica runs the task and has not answered, it is dead or paused, and this
         // write fences it. If that replica has protected its turn meanwhile, this write is fenced
         // instead.
-        let caller = Some(call.caller.clone());
-        match self.commit_end(writer, &mut machine, TurnEnd::Canceled, &cause, caller).await {
+        let caller = canceler.call().map(|call| call.caller.clone());
+        let end = TurnEnd::Canceled { by_operator: cause.operator.is_some() };
+        match self.commit_end(writer, &mut machine, end, &cause, caller).await {
             Ok(()) => Ok(Some(machine.take_task(None))),
             Err(CommitError::Fenced) => Ok(None),
             Err(error) => Err(self.commit_error(error)),
@@ -148,15 +198,6 @@ impl Engine {
         let releasing = machine.log_context().scope(agent.release(task));
         self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIMEOUT, releasing));
     }
-}
-
-fn check_cancelable(head: &TaskHead) -> Result<(), Error> {
-    if TaskNotes::decode(&head.notes)?.uncancelable {
-        let message = "the task is paid for, and its work or its settlement has begun, so it can no \
-                       longer be canceled; follow it to its end";
-        return Err(Error::new(ErrorKind::TaskNotCancelable, message));
-    }
-    Ok(())
 }
 
 fn not_recorded() -> Error {

@@ -236,6 +236,13 @@ impl Driver {
                 biased;
                 () = &mut agent => {}
                 () = commit_due => {}
+                () = engine.0.handing_over.cancelled(), if self.can_hand_over(&outbox) => {
+                    // The agent may have done more since the condition was checked.
+                    if self.can_hand_over(&outbox) {
+                        abort.notify_one();
+                        (&mut agent).await;
+                    }
+                }
             }
             let end = agent.as_mut().take_output();
             if let Err(too_large) = self.record_emissions(&outbox) {
@@ -265,6 +272,13 @@ impl Driver {
         Ok(())
     }
 
+    /// Whether a drain may stop the turn early, since the next process would go on with it.
+    fn can_hand_over(&self, outbox: &Outbox) -> bool {
+        self.state.is_committed()
+            && self.machine.rerunnable().is_some_and(|run| run.read_only || run.job.is_some())
+            && outbox.can_hand_over()
+    }
+
     fn record_emissions(&mut self, outbox: &Outbox) -> Result<(), TaskTooLarge> {
         let now = Timestamp::now();
         outbox.take().into_iter().try_for_each(|emission| self.machine.emit(emission, now))
@@ -282,7 +296,7 @@ impl Driver {
             }
             WorkEnd::Canceled(cause) => {
                 self.cause = AuditCause { skill: self.cause.skill.take(), ..cause };
-                TurnEnd::Canceled
+                TurnEnd::Canceled { by_operator: self.cause.operator.is_some() }
             }
             // The turn stays marked as running, so that recovery picks it up.
             WorkEnd::Interrupted if self.machine.rerunnable().is_some() => return,
@@ -314,7 +328,7 @@ impl Driver {
         // Only a turn's first commit and its end are audited.
         if self.cause.operation != END_TURN || !write.head.running {
             write.audit = self.engine.audit_record_of_change(&self.cause, &self.machine);
-            self.cause.operation = END_TURN;
+            (self.cause.operation, self.cause.operator) = (END_TURN, None);
         }
         if write.fence.is_none() && !write.head.state.is_terminal() {
             write.max_waiting = Some(self.engine.0.limits.max_waiting);

@@ -63,6 +63,9 @@ use crate::{AgentCall, AnyAgent, Caller, Store, TaskId, TaskLimits, WebhookClien
 use concurrency::{ConcurrencyLimit, exceeded};
 use live_task::LiveTasks;
 
+/// How long a drain waits for a turn that the next process could go on with. Most reads end sooner,
+/// so their callers notice nothing.
+const HAND_OVER_AFTER: Duration = Duration::from_secs(1);
 /// How long stopped turns get to record their end and clean up, when the engine closes.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -101,6 +104,8 @@ pub(crate) struct EngineInner {
     writers: TaskTracker,
     /// Once this is cancelled, no new turn starts.
     pub(crate) draining: CancellationToken,
+    /// Once this is cancelled, turns that the next process can go on with are stopped.
+    handing_over: CancellationToken,
     /// Once this is cancelled, turns that still run are stopped.
     halted: CancellationToken,
     /// Once this is cancelled, open streams end, and webhooks are left for the next start.
@@ -162,6 +167,7 @@ impl Engine {
             limits,
             writers: TaskTracker::new(),
             draining: CancellationToken::new(),
+            handing_over: CancellationToken::new(),
             halted: CancellationToken::new(),
             closed: CancellationToken::new(),
         }));
@@ -235,13 +241,22 @@ impl Engine {
 
     /// Refuses new messages, lets running turns finish, and ends the streams. Reading still works.
     ///
-    /// Turns that outlast `drain_timeout` or `hurry` are stopped, and treated as after a crash.
+    /// Reads and followed jobs are soon left for the next process. Other turns that outlast
+    /// `drain_timeout` or `hurry` are stopped, and treated as after a crash.
     pub async fn drain(&self, hurry: impl Future<Output = ()>) {
-        let EngineInner { writers, limits, draining, halted, closed, .. } = &*self.0;
+        let EngineInner { store, writers, limits, draining, handing_over, halted, closed, .. } =
+            &*self.0;
         draining.cancel();
         writers.close();
+        let finished = async {
+            let _ = tokio::time::timeout(HAND_OVER_AFTER, writers.wait()).await;
+            if store.is_durable() {
+                handing_over.cancel();
+            }
+            writers.wait().await;
+        };
         tokio::select! {
-            _ = tokio::time::timeout(limits.drain_timeout, writers.wait()) => {}
+            _ = tokio::time::timeout(limits.drain_timeout, finished) => {}
             () = hurry => {}
         }
         halted.cancel();

@@ -14,6 +14,10 @@ use crate::store::StoreError;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct TaskNotes {
+    /// The latest skill that a turn was for. It is kept after the task ends, and comes first so that
+    /// a store can [find it](crate::store::TaskSearch::notes_prefix).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) skill: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) run: Option<TurnNotes>,
     /// The agent's memo from the last pause.
@@ -156,7 +160,12 @@ impl TaskNotes {
 
     /// Takes the notes that are kept after the task ends.
     pub(super) fn take_permanent(&mut self) -> Self {
-        Self { bookmark: self.bookmark.take(), trace: self.trace.take(), ..Self::default() }
+        Self {
+            skill: self.skill.take(),
+            bookmark: self.bookmark.take(),
+            trace: self.trace.take(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {

@@ -102,7 +102,7 @@ impl Simulation {
                 now,
             ),
             TaskAction::Fail => machine.end(TurnEnd::Failed("why".to_owned()), now),
-            TaskAction::Cancel => machine.end(TurnEnd::Canceled, now),
+            TaskAction::Cancel => machine.end(TurnEnd::Canceled { by_operator: false }, now),
             TaskAction::Commit => self.commit(),
             TaskAction::Crash => drop(self.crash(now)),
         }
@@ -247,7 +247,7 @@ fn a_write_that_was_built_before_a_commit_of_notes_alone_no_longer_fits_the_head
     let mut rival = TaskStateMachine::restore(simulation.stored.clone(), MAX_SIZE).unwrap();
     simulation.machine.emit(Emission::Bookmark(Json::parse("1").unwrap()), now).unwrap();
     simulation.commit();
-    rival.end(TurnEnd::Canceled, now);
+    rival.end(TurnEnd::Canceled { by_operator: false }, now);
     assert_ne!(rival.take_write().fence, Some(simulation.stored.head.fence()));
 }
 

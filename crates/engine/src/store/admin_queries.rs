@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use duta_trust::audit::short_id;
 use duta_types::{TaskState, Timestamp};
 
 use super::audit::AuditPosition;
@@ -56,7 +57,7 @@ impl StoreCounts {
 /// Which tasks to find. No index is kept for searching, so a store takes one of two bounded ways:
 ///
 /// - It merges the index ranges that each owner has for each state, in order of status time. This
-///   needs a filter that picks a few such ranges, and no text.
+///   needs a filter that picks a few such ranges, and neither text nor skill.
 /// - Otherwise it scans a limited number of tasks, newest first, and keeps those that match.
 #[derive(Clone, Debug, Default)]
 pub struct TaskSearch {
@@ -68,6 +69,8 @@ pub struct TaskSearch {
     pub agents: Vec<Arc<str>>,
     /// Only tasks in this state.
     pub state: Option<TaskState>,
+    /// Only tasks whose notes [begin](Self::notes_prefix) with this skill.
+    pub skill: Option<Arc<str>>,
     /// Only tasks that this text matches: as their context, as the [end of their
     /// id](Self::id_tail), as [their trace](Self::trace_id), or in their first segment, plain or
     /// [escaped](Self::json_escaped).
@@ -134,7 +137,12 @@ impl TaskSearch {
 
     /// The text as the last four bytes of an id, which is how the console shortens ids.
     pub fn id_tail(&self) -> Option<Vec<u8>> {
-        hex::decode(self.text.as_deref()?.trim_start_matches('…')).ok().filter(|it| it.len() == 4)
+        hex::decode(short_id(self.text.as_deref()?)?).ok()
+    }
+
+    /// What the notes of a task of the wanted skill begin with.
+    pub fn notes_prefix(&self) -> Option<Vec<u8>> {
+        Some(format!(r#"{{"skill":{}"#, serde_json::json!(self.skill.as_ref()?)).into_bytes())
     }
 
     /// The text, if it has the form of a trace id. A task's notes hold its trace id.
@@ -147,7 +155,9 @@ impl TaskSearch {
     pub fn merge_from(&self) -> Option<(i64, i64)> {
         let picks_ranges = self.agent.is_some() || self.caller.is_some() || self.state.is_some();
         match self.after {
-            None if picks_ranges && self.text.is_none() => Some((i64::MAX, i64::MAX)),
+            None if picks_ranges && self.text.is_none() && self.skill.is_none() => {
+                Some((i64::MAX, i64::MAX))
+            }
             Some(SearchCursor::Merged(time, key)) => Some((time.millis(), key.cast_signed())),
             _ => None,
         }

@@ -50,6 +50,11 @@ pub trait Store:
     /// Returns false from a failed commit until writing works again.
     fn is_healthy(&self) -> bool;
 
+    /// Whether what it holds outlasts this process.
+    fn is_durable(&self) -> bool {
+        true
+    }
+
     /// The other replicas, if this kind of store can be shared.
     fn cluster(&self) -> Option<&dyn Cluster> {
         None

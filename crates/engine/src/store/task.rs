@@ -45,7 +45,7 @@ pub struct TaskHead {
     pub running: bool,
     /// Whether the task waits for an operator's decision.
     pub awaits_approval: bool,
-    /// What the engine remembers between turns and across a crash. It is usually empty.
+    /// What the engine remembers between turns and across a crash.
     pub notes: Vec<u8>,
 }
 

@@ -103,7 +103,8 @@ pub struct WebhookRegistration {
     pub id: Option<String>,
     /// Whether a registration with no id replaces an earlier webhook that has the same URL.
     pub merges: bool,
-    /// The registration is refused unless it replaces the webhook with this serial.
+    /// The serial of the failing webhook that this is an operator's retry of. The registration is
+    /// refused unless it replaces that webhook, whose failure it keeps.
     pub replaces: Option<u64>,
     /// See [`Webhook::url`].
     pub url: String,
@@ -144,7 +145,7 @@ impl WebhookRegistration {
             settings: self.settings.clone(),
             cursor,
             state: if cursor < last { WebhookState::Due } else { WebhookState::Idle },
-            failure: None,
+            failure: self.replaces.and(earlier).and_then(|earlier| earlier.failure.clone()),
         })
     }
 

@@ -1,5 +1,7 @@
 //! Creates, reads, lists, deletes and retries a task's webhooks.
 
+use std::sync::Arc;
+
 use duta_types::{
     Error, ErrorKind, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, Operation, TaskPushNotificationConfig,
@@ -13,7 +15,7 @@ use crate::ext::*;
 use crate::lifecycle::not_found;
 use crate::log::TaskNotes;
 use crate::store::{CommitError, TaskHead, Webhook, WebhookRegistration, WebhookState};
-use crate::{AgentCall, Caller, Engine, TaskId};
+use crate::{AgentCall, Engine, TaskId};
 
 const MAX_ID_BYTES: usize = 256;
 
@@ -94,7 +96,12 @@ impl Engine {
 
     /// Registers a failing webhook again for an operator, as its caller could. Delivery goes on at
     /// once from the event that failed, on this replica, and the earlier sender finds its webhook gone.
-    pub async fn retry_webhook(&self, task_id: &str, serial: u64) -> Result<(), Error> {
+    pub async fn retry_webhook(
+        &self,
+        task_id: &str,
+        serial: u64,
+        operator: Arc<str>,
+    ) -> Result<(), Error> {
         if self.0.webhook_client.is_none() {
             return Err(Error::new(ErrorKind::UnsupportedOperation, "webhooks are turned off"));
         }
@@ -112,8 +119,7 @@ impl Engine {
             settings,
             limit: self.0.limits.max_webhooks,
         };
-        let caller = Caller::without_scopes(head.owner.clone());
-        let cause = AuditCause { operation: "RetryWebhook", caller, skill: None, trace: None };
+        let cause = AuditCause::of_head("RetryWebhook", &head).by(operator);
         let trace = TaskNotes::decode(&head.notes)?.trace;
         let audit = self.audit_record(&cause, &head, trace.as_ref(), "retried");
         self.store_webhook(head, registration, Some(serial), audit, not_failing).await.map(drop)

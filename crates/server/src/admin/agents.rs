@@ -16,8 +16,9 @@ use http::request::Parts;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::markdown::{self, Node};
 use super::query::QueryParams;
-use super::{AdminResult, AdminState, json};
+use super::{Admin, AdminResult, AdminState, json};
 use crate::ServiceExt;
 
 /// How many skills a search shows.
@@ -28,6 +29,7 @@ const MAX_FOUND: usize = 30;
 struct AgentView {
     name: String,
     card: AgentCard,
+    description: Vec<Node>,
     /// The card as indented text.
     document: String,
     skills: Vec<SkillView>,
@@ -42,8 +44,6 @@ struct AgentView {
 struct SkillView {
     id: String,
     name: String,
-    description: String,
-    schema: Option<Json>,
     is_read_only: bool,
     may_need_approval: bool,
     scopes: Vec<String>,
@@ -58,21 +58,45 @@ pub(super) async fn list(State(admin): AdminState) -> AdminResult {
         let is_searchable = profile.as_ref().and_then(directory).is_some();
         let skills = profile.into_iter().flat_map(|profile| profile.skills).map(describe).collect();
         let document = Json::of(&card).map(|card| card.pretty()).unwrap_or_default();
-        AgentView { name, card, document, skills, is_searchable, withheld_as_new }
+        let description = markdown::parse(&card.description);
+        AgentView { name, card, description, document, skills, is_searchable, withheld_as_new }
     });
     json(Vec::from_iter(listed))
 }
 
-fn describe(SkillProfile { card, policy, input_schema, .. }: SkillProfile) -> SkillView {
+fn describe(SkillProfile { card, policy, .. }: SkillProfile) -> SkillView {
     SkillView {
         id: card.id,
         name: card.name,
-        description: card.description,
-        schema: input_schema,
         is_read_only: policy.is_read_only(),
         may_need_approval: policy.may_need_approval(),
         scopes: policy.required_scopes().to_vec(),
     }
+}
+
+/// What the form of the skill with this `id` needs. The list leaves that out, since an API can have
+/// thousands of skills.
+pub(super) async fn skill(
+    State(admin): AdminState,
+    Path(agent): Path<String>,
+    query: RawQuery,
+) -> AdminResult {
+    #[derive(Serialize)]
+    struct SkillDetail {
+        description: Vec<Node>,
+        schema: Option<Json>,
+    }
+    let id = QueryParams::of(query).take("id").unwrap_or_default();
+    let skill = find_skill(&admin, &agent, &id);
+    let skill = skill.ok_or_else(|| Error::field("id", "the agent has no such skill"))?;
+    json(SkillDetail {
+        description: markdown::parse(&skill.card.description),
+        schema: skill.input_schema,
+    })
+}
+
+fn find_skill(admin: &Admin, agent: &str, id: &str) -> Option<SkillProfile> {
+    admin.service.state().profile(agent)?.skills.into_iter().find(|skill| skill.card.id == id)
 }
 
 /// The ids of the agent's skills that fit `query`, the best first. An operator may see them all.
@@ -114,9 +138,7 @@ pub(super) async fn try_skill(
     body: Bytes,
 ) -> AdminResult {
     let call: SkillCall = serde_json::from_slice(&body).map_err(invalid)?;
-    let profile = admin.service.state().profile(&agent);
-    let mut skills = profile.into_iter().flat_map(|profile| profile.skills);
-    let skill = skills.find(|skill| skill.card.id == call.skill);
+    let skill = find_skill(&admin, &agent, &call.skill);
     let mut request = SendMessageRequest::from(message(call, skill)?);
     request.configuration.return_immediately = true;
     match admin.service.send_as_console(&head, &agent, request).await? {

@@ -18,10 +18,11 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "text/css; charset=utf-8":
             "theme.css" "layout.css" "widgets.css" "lists.css" "overview.css" "pages.css";
         "text/javascript; charset=utf-8":
-            "api.js" "app.js" "chart.js" "dom.js" "form.js" "lists.js" "live.js" "parts.js"
-            "widgets.js" "pages/agents.js" "pages/approvals.js" "pages/audit.js"
-            "pages/overview.js" "pages/payments.js" "pages/sign-in.js" "pages/task.js"
-            "pages/tasks.js" "pages/webhooks.js";
+            "api.js" "app.js" "chart.js" "controls.js" "dom.js" "form.js" "json.js" "lists.js"
+            "live.js" "parts.js" "session.js" "trail.js" "widgets.js"
+            "pages/agents.js" "pages/approvals.js" "pages/audit.js"
+            "pages/overview.js" "pages/payments.js" "pages/sign-in.js" "pages/skill.js"
+            "pages/task.js" "pages/tasks.js" "pages/webhooks.js";
     };
     files.into_iter().chain([page]).fold(Router::new(), |routes, (path, media_type, text)| {
         routes.route(path, get(async move || ([(CONTENT_TYPE, media_type)], text)))

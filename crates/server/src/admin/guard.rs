@@ -13,12 +13,16 @@ use duta_types::{Error, ErrorKind};
 use http::HeaderValue;
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use secrecy::{ExposeSecret, SecretString};
-use sha2::{Digest, Sha256};
 
+use super::settings::{FILE_OPERATOR, MIN_TOKEN_BYTES, TOKEN_OPERATOR, digest};
 use super::{Admin, AdminError, AdminSettings};
 use crate::{ServerState, ServiceExt, SettingsError};
 
 const METRICS_PATH: &str = "/metrics";
+
+/// Who has signed in, as the audit trail is to name them.
+#[derive(Clone)]
+pub(super) struct OperatorName(pub(super) Arc<str>);
 
 const SECURITY_HEADERS: [(&str, &str); 7] = [
     (
@@ -42,9 +46,12 @@ impl AdminSettings {
     pub fn check(&self, state: &ServerState) -> Result<(), SettingsError> {
         self.check_form()?;
         let config = state.authenticator.config();
-        match self.tokens().find(|(_, token)| config.has_key(&digest(token))) {
-            Some((key, _)) => Err(SettingsError::Auth(format!(
-                "`{key}` is also a caller's API key; give it one of its own"
+        let tokens = self.tokens().map(|(key, token)| (format!("`{key}`"), digest(token)));
+        let named =
+            self.operators.iter().map(|it| (format!("the token of `{}`", it.name), it.sha256));
+        match tokens.chain(named).find(|(_, digest)| config.has_key(digest)) {
+            Some((token, _)) => Err(SettingsError::Auth(format!(
+                "{token} is also a caller's API key; give it one of its own"
             ))),
             None => Ok(()),
         }
@@ -71,12 +78,17 @@ pub(super) async fn check_origin(
 pub(super) async fn authenticate(
     State(admin): State<Arc<Admin>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
-    let refusal = match has_token(&admin, &request, peer.ip()) {
-        Ok(true) => return next.run(request).await,
-        Ok(false) => "send the token in the data directory's admin.json, as a bearer token",
+    let refusal = match token_holder(&admin, &request, peer.ip()) {
+        Ok(Some(name)) => {
+            request.extensions_mut().insert(OperatorName(name));
+            return next.run(request).await;
+        }
+        Ok(None) => {
+            "send an operator's token, or the one in the data directory's admin.json, as a bearer token"
+        }
         Err(too_many) => return AdminError(too_many).into_response(),
     };
     let mut response = AdminError(Error::new(ErrorKind::Unauthenticated, refusal)).into_response();
@@ -84,31 +96,37 @@ pub(super) async fn authenticate(
     response
 }
 
-fn has_token(admin: &Admin, request: &Request, address: IpAddr) -> Result<bool, Error> {
+/// The name of whoever holds the request's token, if that token opens the request's route.
+fn token_holder(
+    admin: &Admin,
+    request: &Request,
+    address: IpAddr,
+) -> Result<Option<Arc<str>>, Error> {
     let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let sent = header.and_then(|value| value.split_once(' '));
-    let sent = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let Some(sent) = sent.map(|(_, token)| digest(token)) else { return Ok(false) };
-    // A reload may have made the same token a caller's API key, and then it is refused here.
-    let is = |token: &str| {
-        digest(token) == sent && !admin.service.state().authenticator.config().has_key(&sent)
+    let Some((_, token)) = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+        return Ok(None);
     };
-    let reloaded = admin.service.state().reloads.admin.read();
-    let settings = reloaded.as_ref().unwrap_or(&admin.settings);
-    let is_set = |token: &Option<SecretString>| token.iter().any(|it| is(it.expose_secret()));
-    // Every token is too long to guess, so a right token is accepted even when its address has used
-    // up its failed sign-ins.
-    if is(&admin.access.token) || is_set(&settings.token) {
-        return Ok(true);
-    } else if is_set(&settings.metrics_token) {
-        return Ok(request.uri().path() == METRICS_PATH);
+    let (sent, state) = (digest(token), admin.service.state());
+    // A token of this length cannot be guessed, so it is accepted even when its address has used up
+    // its failed sign-ins. A reload may have made it a caller's API key, and then it is refused.
+    if token.len() >= MIN_TOKEN_BYTES && !state.authenticator.config().has_key(&sent) {
+        let reloaded = state.reloads.admin.read();
+        let settings = reloaded.as_ref().unwrap_or(&admin.settings);
+        let is = |token: &Option<SecretString>| {
+            token.iter().any(|it| digest(it.expose_secret()) == sent)
+        };
+        if digest(&admin.access.token) == sent {
+            return Ok(Some(FILE_OPERATOR.into()));
+        } else if is(&settings.token) {
+            return Ok(Some(TOKEN_OPERATOR.into()));
+        } else if is(&settings.metrics_token) {
+            return Ok((request.uri().path() == METRICS_PATH).then(Arc::default));
+        } else if let Some(operator) = settings.operators.iter().find(|it| it.sha256 == sent) {
+            return Ok(Some(Arc::clone(&operator.name)));
+        }
     }
     admin.failures.count(Caller::anonymous(address).owner(), Instant::now())?;
     tracing::info!(%address, "a sign-in to the admin listener was refused");
-    Ok(false)
-}
-
-/// Tokens are compared by digest, so that the time of a comparison reveals nothing about them.
-fn digest(token: &str) -> [u8; 32] {
-    Sha256::digest(token).into()
+    Ok(None)
 }

@@ -1,14 +1,16 @@
 //! The admin listener, which serves operators on a port and with a credential of its own.
 //!
-//! `/metrics` and `/approvals` are for operators' own tools. `/api` is for the console, and may
+//! `/metrics`, `/approvals` and `/tasks` are for operators' own tools. `/api` is for the console, and may
 //! change.
 
 mod agents;
 mod approvals;
+mod cancel;
 mod credential;
 mod files;
 mod guard;
 mod listener;
+mod markdown;
 mod part_view;
 mod query;
 mod settings;
@@ -21,14 +23,14 @@ use axum::extract::State;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use duta_types::Error;
 use http::header::CONTENT_TYPE;
 use serde::Serialize;
 use tokio::net::TcpListener;
 
 pub use credential::AdminAccess;
-pub use settings::AdminSettings;
+pub use settings::{AdminSettings, Operator};
 
 use crate::admission::RateLimiter;
 use crate::metrics::{self, MetricsHistory};
@@ -43,6 +45,7 @@ struct Admin {
 }
 
 type AdminState = State<Arc<Admin>>;
+type SignedIn = Extension<guard::OperatorName>;
 type AdminResult = Result<Response, AdminError>;
 
 /// Serves until the future is dropped.
@@ -60,6 +63,8 @@ pub async fn serve_admin(
         .route("/approvals", get(approvals::list))
         .route("/approvals/{task}/grant", post(approvals::grant))
         .route("/approvals/{task}/deny", post(approvals::deny))
+        .route("/tasks/cancel", post(cancel::matching))
+        .route("/tasks/{task}/cancel", post(cancel::one))
         .route("/api/approvals", get(approvals::list_as_text))
         .route("/api/status", get(views::status))
         .route("/api/history", get(views::history))
@@ -71,6 +76,7 @@ pub async fn serve_admin(
         .route("/api/payments", get(views::payments))
         .route("/api/audit", get(views::audit))
         .route("/api/agents", get(agents::list))
+        .route("/api/agents/{agent}/skill", get(agents::skill))
         .route("/api/agents/{agent}/search", get(agents::search))
         .route("/api/agents/{agent}/try", post(agents::try_skill))
         .layer(from_fn_with_state(admin.clone(), guard::authenticate))

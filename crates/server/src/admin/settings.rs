@@ -1,22 +1,54 @@
 //! The tokens and host names of the admin listener.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use duta_types::{Error, ErrorKind};
 use http::header::{HOST, ORIGIN};
 use http::uri::{Authority, Uri};
 use http::{HeaderMap, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
+use sha2::{Digest, Sha256};
 
 use crate::SettingsError;
 
-const MIN_TOKEN_BYTES: usize = crate::LONG_KEY_BYTES;
+pub(super) const MIN_TOKEN_BYTES: usize = crate::LONG_KEY_BYTES;
+/// What the audit trail calls whoever has the token in `admin.json`.
+pub(super) const FILE_OPERATOR: &str = "admin.json";
+/// What the audit trail calls whoever has [`AdminSettings::token`].
+pub(super) const TOKEN_OPERATOR: &str = "admin_token";
+
+/// A person whose admin token names them in the audit trail.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Operator {
+    /// The person's name. One name may have several tokens.
+    pub name: Arc<str>,
+    /// The digest of the token.
+    pub sha256: [u8; 32],
+}
+
+impl Operator {
+    /// Refuses a name that could be taken for another in the audit trail.
+    pub fn check_name(name: &str) -> Result<(), SettingsError> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || ".@+-_".contains(c);
+        let why = if !(1..=128).contains(&name.len()) || !name.chars().all(plain) {
+            "an operator's name is up to 128 letters, digits and `.@+-_`"
+        } else if [FILE_OPERATOR, TOKEN_OPERATOR].contains(&name) {
+            "that name stands for a token which names nobody"
+        } else {
+            return Ok(());
+        };
+        Err(SettingsError::Auth(format!("the operator {name:?} cannot be used: {why}")))
+    }
+}
 
 /// Who may use an admin listener, beside the holder of the token in `admin.json`.
 #[derive(Clone, Debug, Default)]
 pub struct AdminSettings {
     /// A token for every route.
     pub token: Option<SecretString>,
+    /// More tokens for every route, each of which names its holder.
+    pub operators: Vec<Operator>,
     /// A token for `/metrics` alone.
     pub metrics_token: Option<SecretString>,
     /// The host names that the listener is reached by. IP addresses and `localhost` need not be
@@ -33,6 +65,16 @@ impl AdminSettings {
                 return refuse(format!(
                     "`{key}` must be at least {MIN_TOKEN_BYTES} characters of ASCII, with no space; \
                      `openssl rand -hex 32` makes one"
+                ));
+            }
+        }
+        for (index, Operator { name, sha256 }) in self.operators.iter().enumerate() {
+            Operator::check_name(name)?;
+            let earlier = self.operators[..index].iter().map(|it| (&*it.name, it.sha256));
+            let mut others = earlier.chain(self.tokens().map(|(key, token)| (key, digest(token))));
+            if let Some((other, _)) = others.find(|(_, digest)| digest == sha256) {
+                return refuse(format!(
+                    "the operator `{name}` has the same token as `{other}`; give each one of its own"
                 ));
             }
         }
@@ -80,4 +122,9 @@ impl AdminSettings {
         );
         Err(Error::new(ErrorKind::PermissionDenied, message))
     }
+}
+
+/// Tokens are compared by digest, so that the time of a comparison reveals nothing about them.
+pub(super) fn digest(token: &str) -> [u8; 32] {
+    Sha256::digest(token).into()
 }

@@ -32,6 +32,8 @@ struct TaskRow {
     state: &'static str,
     awaits_approval: bool,
     created: Timestamp,
+    /// When the task ended, if it has.
+    ended: Option<Timestamp>,
     summary: Option<String>,
 }
 
@@ -46,6 +48,7 @@ pub(super) async fn list(State(admin): AdminState, query: RawQuery) -> AdminResu
         state: state_label(task.state),
         awaits_approval: task.awaits_approval,
         created: task.id.created(),
+        ended: task.state.is_terminal().then_some(task.time),
         summary: first_message(task).and_then(summary),
     });
     json(json!({ "tasks": Vec::from_iter(rows), "next": next, "reached": reached }))
@@ -72,6 +75,7 @@ struct TaskView {
     id: String,
     context_id: String,
     agent: Arc<str>,
+    skill: Option<Arc<str>>,
     caller: String,
     state: &'static str,
     awaits_approval: bool,
@@ -114,7 +118,7 @@ pub(super) async fn show(
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let task = engine.inspect(&id).await?;
-    let (head, trace) = (task.head().clone(), task.trace()?);
+    let (head, trace, skill) = (task.head().clone(), task.trace()?, task.skill()?);
     let (moments, omitted_moments) = timeline(&task)?;
     let artifacts = task.into_task()?.artifacts;
     let omitted_artifacts = artifacts.len().saturating_sub(SHOWN_ARTIFACTS);
@@ -126,6 +130,7 @@ pub(super) async fn show(
         id,
         context_id: head.context,
         agent: head.agent,
+        skill,
         caller: head.owner.name().to_owned(),
         state: state_label(head.state),
         awaits_approval: head.awaits_approval,

@@ -1,6 +1,7 @@
 //! The console's data on the server's status, its recent history, payments, the audit trail and
 //! failing webhooks.
 
+use axum::Extension;
 use axum::extract::{Path, RawQuery, State};
 use duta_engine::metrics::state_label;
 use duta_engine::store::{DocumentQuery, TaskHead, Webhook, WebhookState};
@@ -9,20 +10,25 @@ use duta_types::Timestamp;
 use serde_json::{Map, Value, json};
 use url::Url;
 
+use super::guard::OperatorName;
 use super::query::QueryParams;
-use super::{AdminResult, AdminState, empty_object, json};
+use super::{AdminResult, AdminState, SignedIn, empty_object, json};
 use crate::ServiceExt;
 use crate::metrics::STEP;
 
 const PAGE_SIZE: usize = 50;
 
-pub(super) async fn status(State(admin): AdminState) -> AdminResult {
+pub(super) async fn status(
+    State(admin): AdminState,
+    Extension(OperatorName(operator)): SignedIn,
+) -> AdminResult {
     let engine = admin.service.engine();
     let (counts, gauges) = (engine.task_counts().await?, engine.gauges());
     let tasks =
         counts.tasks.iter().map(|(state, count)| (state_label(*state).into(), json!(count)));
     let reload = admin.service.state().reloads.status.read().clone();
     json(json!({
+        "operator": operator,
         "isReady": engine.is_ready(),
         "reloadFailure": reload.failure,
         "awaitingRestart": reload.awaiting_restart,
@@ -63,7 +69,9 @@ pub(super) async fn audit(State(admin): AdminState, query: RawQuery) -> AdminRes
     let mut query = QueryParams::of(query);
     let next = query.take("next");
     let filter: AuditFilter = query.rest()?;
-    json(admin.service.engine().audit_page(&filter, next.as_deref()).await?)
+    let now = Timestamp::now();
+    let page = admin.service.engine().audit_page(&filter, next.as_deref()).await?;
+    json(json!({ "records": page.records, "next": page.next, "now": now }))
 }
 
 pub(super) async fn webhooks(State(admin): AdminState, query: RawQuery) -> AdminResult {
@@ -78,9 +86,10 @@ pub(super) async fn webhooks(State(admin): AdminState, query: RawQuery) -> Admin
 
 pub(super) async fn retry_webhook(
     State(admin): AdminState,
+    Extension(OperatorName(operator)): SignedIn,
     Path((id, serial)): Path<(String, u64)>,
 ) -> AdminResult {
-    admin.service.engine().retry_webhook(&id, serial).await?;
+    admin.service.engine().retry_webhook(&id, serial, operator).await?;
     empty_object()
 }
 

@@ -2,49 +2,35 @@
 
 mod connection;
 mod connections;
+mod listener;
 mod tls;
 mod watchdog;
 
 use std::io;
 use std::mem::take;
-use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+pub use listener::Listener;
 pub use tls::Tls;
 pub(crate) use tls::TlsTerminator;
 
 use crate::{ServerState, Service, ServiceExt};
 use connections::Connections;
 
-const BACKLOG: u32 = 4096;
-#[cfg(target_os = "linux")]
-const UNSENT_BYTES: u32 = 128 << 10;
 /// How long a full listener waits for the connections that it has asked to close.
 const EVICTION_PAUSE: Duration = Duration::from_millis(10);
 /// How long connections get to send their last replies, once no task is running.
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
-/// Listens on `address`.
-pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    // Connections inherit this. Without it, the system holds megabytes for each client that stops reading.
-    #[cfg(target_os = "linux")]
-    socket2::SockRef::from(&socket).set_tcp_notsent_lowat(UNSENT_BYTES)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
-
 /// Serves until `stop` resolves, and then drains. `hurry` cuts the drain short.
 ///
 /// The port stays open while it drains, so that `/ping` says so and tasks can still be read.
 pub async fn serve(
-    listener: TcpListener,
+    listener: Listener,
     service: Service,
     stop: impl Future<Output = ()>,
     hurry: impl Future<Output = ()>,
@@ -60,10 +46,8 @@ pub async fn serve(
             }
         }
     }));
-    let mut drained = pin!(async {
-        stop.await;
-        service.engine().drain(hurry).await;
-    });
+    let (mut stop, mut is_draining) = (pin!(stop), false);
+    let mut drained = pin!(service.engine().drain(hurry));
     let mut is_out_of_descriptors = false;
     loop {
         // One connection too many is accepted, so that none is closed unless somebody is waiting.
@@ -73,10 +57,17 @@ pub async fn serve(
             false => connections.note_room(),
         }
         let accepted = tokio::select! {
-            () = &mut drained => break,
+            () = &mut stop, if !is_draining => {
+                is_draining = true;
+                match timeout(listener.pause_in_drain(), &mut drained).await {
+                    Ok(()) => break,
+                    Err(_) => continue,
+                }
+            }
+            () = &mut drained, if is_draining => break,
             () = connections.tick() => continue,
             () = sleep(EVICTION_PAUSE), if is_full => continue,
-            accepted = listener.accept(), if !is_full => accepted,
+            accepted = listener.socket.accept(), if !is_full => accepted,
         };
         match accepted {
             Ok((stream, peer)) => {
@@ -95,6 +86,6 @@ pub async fn serve(
     drop(listener);
     connections.shut_down();
     open.close();
-    let _ = tokio::time::timeout(FLUSH_TIME, open.wait()).await;
+    let _ = timeout(FLUSH_TIME, open.wait()).await;
     service.engine().close().await;
 }

@@ -105,6 +105,9 @@ impl SourceCredentials {
 
     /// Has the turn of a call hide its caller's secrets, and returns that caller's credential.
     pub(crate) fn of_turn(&self, turn: &Turn) -> Result<Arc<CallCredential>, CredentialError> {
+        if matches!(self.calling_as(), Some(CallingAs::Caller(_))) {
+            turn.need_this_process();
+        }
         let credential = self.of(Some(turn.caller()))?;
         turn.redact(Arc::clone(&credential.redactor));
         Ok(credential)

@@ -131,6 +131,7 @@ fn scan(search: &TaskSearch, floor: Option<u64>) -> Sql<'_> {
     // Adding zero keeps the planner from using another index than the key's.
     let select = format!(
         "{} WHERE t.key >= $4 AND t.key < $5 AND ($6 IS NULL OR t.state + 0 = $6) AND {OF_OWNERS}
+           AND ($12 IS NULL OR substr(t.notes, 1, length($12)) = $12)
            AND ($7 IS NULL OR t.context = $7 OR position($7 IN {opening}) > 0
                 OR position($9 IN {opening}) > 0 OR substr(t.secret, 13) = $10 OR position($11 IN t.notes) > 0)
          ORDER BY t.key DESC LIMIT $8",
@@ -145,6 +146,7 @@ fn scan(search: &TaskSearch, floor: Option<u64>) -> Sql<'_> {
         .bind(search.json_escaped())
         .bind(search.id_tail())
         .bind(search.trace_id())
+        .bind(search.notes_prefix())
 }
 
 fn of_owners(select: String, search: &TaskSearch) -> Sql<'_> {

@@ -101,7 +101,7 @@ fn scan(db: &Connection, search: &TaskSearch) -> Result<SearchPage> {
     // The unary plus keeps the planner from using another index than the key's.
     let sql = format!(
         "{} WHERE key >= :floor AND key < :before AND (:state IS NULL OR +state = :state)
-           AND {OF_OWNERS}
+           AND {OF_OWNERS} AND (:prefix IS NULL OR substr(notes, 1, length(:prefix)) = :prefix)
            AND (:text IS NULL OR +context = :text OR instr(opening, CAST(:text AS BLOB))
                 OR :escaped NOT NULL AND instr(opening, :escaped)
                 OR :tail NOT NULL AND substr(secret, 13) = :tail OR :trace NOT NULL AND instr(notes, :trace))
@@ -110,7 +110,7 @@ fn scan(db: &Connection, search: &TaskSearch) -> Result<SearchPage> {
     );
     let filter = named_params! {
         ":agent": search.agent, ":caller": search.caller, ":anonymous": ANONYMOUS,
-        ":state": search.state.map(TaskState::number), ":text": search.text,
+        ":state": search.state.map(TaskState::number), ":text": search.text, ":prefix": search.notes_prefix(),
         ":escaped": search.json_escaped(), ":tail": search.id_tail(), ":trace": search.trace_id(),
         ":floor": floor.map_or(0, u64::cast_signed), ":before": before, ":limit": wanted as i64,
     };

@@ -37,6 +37,10 @@ enum ReadConnections {
 }
 
 impl Readers {
+    pub(super) fn read_a_file(&self) -> bool {
+        matches!(*self.connections, ReadConnections::File { .. })
+    }
+
     pub(super) fn of_file(path: PathBuf) -> Self {
         Self::new(ReadConnections::File { path, idle: Mutex::default() })
     }

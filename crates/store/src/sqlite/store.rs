@@ -348,6 +348,10 @@ impl Store for Sqlite {
         self.writer.is_healthy()
     }
 
+    fn is_durable(&self) -> bool {
+        self.readers.read_a_file()
+    }
+
     async fn close(&self) {
         self.readers.close().await;
         self.writer.close().await;

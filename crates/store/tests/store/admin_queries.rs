@@ -134,7 +134,8 @@ async fn a_failing_webhook_is_listed_until_it_is_replaced_which_only_its_own_ser
     assert!(matches!(replace(7).await, Err(CommitError::Fenced)));
     let anew = replace(1).await.unwrap();
     assert_eq!((anew.cursor, anew.state), (0, WebhookState::Due));
-    assert_eq!(failing(9, 9).await, [(3, 3)]);
+    assert_eq!(anew.failure, Some((at(5), "gone".to_owned())));
+    assert_eq!(failing(9, 9).await, [(8, 1), (3, 3)]);
 }
 
 #[tokio::test]

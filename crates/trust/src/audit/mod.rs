@@ -16,5 +16,5 @@ pub use export::ExportWriter;
 pub use gap::{Gap, LossReason};
 pub use link::{AuditLink, Checkpoint, Hash};
 pub use outbound::{CallRecorder, OutboundAuditor, PeerCall, RecordFuture};
-pub use record::{AuditFilter, AuditRecord, PURGE, UNAUDITED};
+pub use record::{AuditFilter, AuditRecord, PURGE, UNAUDITED, short_id};
 pub use verify::{AuditError, ExportVerifier, VerifiedExport};

@@ -30,6 +30,8 @@ pub struct AuditRecord<'a> {
     pub caller: &'a str,
     /// The agents that act for the caller, the one that made the call first.
     pub actors: &'a [String],
+    /// The operator who acted on the caller's task.
+    pub operator: &'a str,
     /// Where a refused call came from, if nobody had signed in.
     pub address: Option<IpAddr>,
     /// The agent here.
@@ -76,6 +78,7 @@ impl AuditRecord<'_> {
             if !self.actors.is_empty() {
                 line.add("actors", &BySerde(self.actors));
             }
+            add_text(line, "operator", self.operator);
             self.address.inspect(|address| line.add("address", &BySerde(address)));
             add_text(line, "agent", self.agent);
             add_text(line, "operation", self.operation);
@@ -149,7 +152,7 @@ pub struct AuditFilter {
     /// Of this caller.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<String>,
-    /// Only records of the task that has this id, here or at a peer.
+    /// Only records of the task that has this id, here or at a peer, or this [short id](short_id).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
 }
@@ -175,6 +178,15 @@ impl AuditFilter {
         self.since.is_none_or(|since| since <= *time)
             && self.until.is_none_or(|until| *time < until)
             && self.caller.as_ref().is_none_or(|wanted| wanted == caller)
-            && self.task.as_deref().map(id).is_none_or(|it| [task_id, peer_task_id].contains(&&it))
+            && self.task.as_deref().is_none_or(|wanted| {
+                [task_id, peer_task_id].contains(&&id(wanted))
+                    || short_id(wanted).is_some_and(|end| task_id.ends_with(end))
+            })
     }
+}
+
+/// `text` as the last eight digits of a task's id, which is how the console shortens ids.
+pub fn short_id(text: &str) -> Option<&str> {
+    let digits = text.trim_start_matches(['…', '.']);
+    (digits.len() == 8 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(digits)
 }

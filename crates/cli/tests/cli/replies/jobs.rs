@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Published, assert_says, call_in, data};
+use crate::harness::Served;
 use crate::serve::http::{Http, state, text, until};
 use crate::serve::scratch::Scratch;
 
@@ -48,6 +49,20 @@ async fn a_202_is_followed_through_a_kill_and_started_once() {
 async fn so_it_is_on_postgresql() {
     let scratch = Scratch::new().await;
     outlives_a_kill(&format!("database = '{}'", scratch.url())).await;
+}
+
+#[tokio::test]
+async fn a_drain_does_not_wait_for_a_job_and_the_next_start_follows_it() {
+    let site =
+        Published::start(|it| it.config("limits.drain_timeout = '1 h'", &it.with_key())).await;
+    let id = site.http.begin("make_report").await;
+    site.service.next_look().await;
+    assert_eq!(site.served.stop().await.code, 0);
+
+    let served = Served::start(&site.shell, "serve").await;
+    let site = Published { http: Http::new(&served.url), served, ..site };
+    finish(&site, &id, 0, ["done", "COMPLETED"]).await;
+    assert_eq!(site.service.state().await["jobs"], json!(["done"]));
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 pub(crate) mod browser;
 mod guards;
 mod metrics;
+mod operators;
 mod views;
 
 use std::path::{Path, PathBuf};

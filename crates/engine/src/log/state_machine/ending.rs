@@ -43,7 +43,9 @@ pub(crate) enum TurnEnd {
     Refused(String),
     /// The engine cut the work short, for this reason.
     Stopped(String),
-    Canceled,
+    Canceled {
+        by_operator: bool,
+    },
     /// The turn stops watching, and the task goes on waiting for its authorisation.
     Suspended,
 }
@@ -67,7 +69,7 @@ impl TaskStateMachine {
         }
         match &end {
             TurnEnd::Stopped(_) | TurnEnd::Refused(_) => self.release(None),
-            TurnEnd::Canceled => {
+            TurnEnd::Canceled { .. } => {
                 self.release(self.notes.run.as_ref().and_then(|run| run.job.clone()))
             }
             TurnEnd::FailedWithoutEffect(_)
@@ -102,8 +104,10 @@ impl TaskStateMachine {
                 let reason = format!("{reason} {}", caveat.unwrap_or_default());
                 return self.fail(reason.trim_end().to_owned(), now);
             }
-            TurnEnd::Canceled => {
-                let message = Vec::from_iter(caveat.map(Part::text));
+            TurnEnd::Canceled { by_operator } => {
+                let who = by_operator.then_some("The server's operator canceled this task.");
+                let text = Vec::from_iter(who.into_iter().chain(caveat)).join(" ");
+                let message = Vec::from_iter((!text.is_empty()).then(|| Part::text(text)));
                 return self.finish(TaskState::Canceled, message, now);
             }
         };

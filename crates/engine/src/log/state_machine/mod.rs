@@ -271,12 +271,18 @@ impl TaskStateMachine {
         self.oversized_request =
             run.abridged.then(|| (take(&mut run.metadata), take(&mut run.output_modes)));
         let is_queued = run.queued;
+        self.notes.skill = run.skill.clone().or(self.notes.skill.take());
         self.notes.run = Some(run);
         self.notes.sign_in = false;
         match is_queued {
             true => self.enter(TaskState::Submitted, now),
             false => self.push(LogEvent::status(TaskState::Working, Vec::new(), self.clock(now))),
         }
+    }
+
+    /// The latest skill that a turn was for.
+    pub(crate) fn skill(&self) -> Option<Arc<str>> {
+        self.notes.skill.clone()
     }
 
     /// Whether the running turn waits for a slot at its source.

@@ -1,15 +1,6 @@
-// Calls to the admin listener. The token is kept for this tab alone, and only a header carries it.
+// Calls to the admin listener. Only a header carries the token.
 
-const TOKEN = "duta-token";
-
-export const session = {
-  isOpen: () => sessionStorage.getItem(TOKEN) !== null,
-  open: (token) => sessionStorage.setItem(TOKEN, token),
-  close() {
-    sessionStorage.removeItem(TOKEN);
-    dispatchEvent(new Event("signedout"));
-  },
-};
+import { session } from "./session.js";
 
 /** A tag for templates, which keeps each value within its segment. */
 export const path = (texts, ...values) => String.raw(texts, ...values.map(encodeURIComponent));
@@ -40,14 +31,14 @@ export async function download(address, filename) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-export async function request(address, options, token = sessionStorage.getItem(TOKEN)) {
+export async function request(address, options, token = session.token()) {
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
   const signal = AbortSignal.timeout(60_000);
   const reply = await fetch(address, { headers, signal, redirect: "error", ...options }).catch(() => {
     throw new Error("The server does not answer.");
   });
   if (reply.ok) return reply;
-  if (reply.status === 401 && token === sessionStorage.getItem(TOKEN)) session.close();
+  if (reply.status === 401 && token === session.token()) session.close();
   const said = (await reply.json().catch(() => null))?.error?.message;
   const message = said ?? `the server answered ${reply.status}`;
   const sentence = message[0].toUpperCase() + message.slice(1).replace(/\.?$/, ".");

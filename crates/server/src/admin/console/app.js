@@ -1,6 +1,6 @@
 // The frame around the pages: signing in, finding the page for an address, and the bar.
 
-import { get, session } from "./api.js";
+import { get } from "./api.js";
 import { h, patch } from "./dom.js";
 import { poll } from "./live.js";
 import { agents } from "./pages/agents.js";
@@ -12,6 +12,7 @@ import { signIn } from "./pages/sign-in.js";
 import { task } from "./pages/task.js";
 import { tasks } from "./pages/tasks.js";
 import { webhooks } from "./pages/webhooks.js";
+import { session } from "./session.js";
 import { count, empty } from "./widgets.js";
 
 /** `alert` names the figure of the status that asks for a visit. */
@@ -74,6 +75,7 @@ function watch(name, signal) {
       ? ["Ready", "good"]
       : [answer.agents || answer.status ? "Not ready" : "No answer", "bad"];
     patch(document.querySelector("#health"), h("span", { class: `dot ${tone}` }, words));
+    patch(document.querySelector("#operator"), status && `Signed in as ${status.operator}`);
     drawBar(name);
     drawNotices();
   });
@@ -129,7 +131,9 @@ function setUpTheme() {
 
 document.querySelector("#skip").onclick = () => main.focus();
 document.querySelector("#sign-out").onclick = session.close;
-addEventListener("hashchange", show);
-addEventListener("signedout", show);
 setUpTheme();
+takeToken();
+await session.join();
+addEventListener("hashchange", show);
+addEventListener("sessionchange", show);
 show();

@@ -1,16 +1,22 @@
 // A form's fields, made from a JSON Schema. Values are read as JSON text, so that no number passes
 // through a double. The server checks them against the whole schema.
+//
+// A field has a `node`, `read`, and `write`, which puts JSON in it or with undefined empties it.
+// `write` says whether the field could hold that JSON.
 
+import { control } from "./controls.js";
 import { h } from "./dom.js";
+import { jsonFault, members } from "./json.js";
 
-const NUMBER = String.raw`-?(0|[1-9]\d*)(\.\d+)?([eE][+\-]?\d+)?`;
 const MAX_DEPTH = 3;
+/** When a field must be filled in, in the words that follow its name. */
+const [REQUIRED, WITH_OTHERS, OPTIONAL] = ["", " needed with any of these", " optional"];
 let serial = 0;
 
 /** `read` gives the input. Without a schema, a skill takes text. */
 export function inputFields(schema) {
   if (!schema)
-    return labelled("Message", true, {}, { control: h("textarea", { rows: 3 }), encode: JSON.stringify });
+    return labelled("Message", REQUIRED, {}, { control: h("textarea", { rows: 3 }), encode: JSON.stringify });
   const flat = flatten(schema, schema);
   const hasFields = Object.keys(flat.properties ?? {}).length > 0;
   const isClosed = flat.properties ? !flat.additionalProperties : flat.additionalProperties === false;
@@ -18,21 +24,26 @@ export function inputFields(schema) {
     ? withJson(object(flat, schema, true, 0))
     : isClosed
       ? object(flat, schema, true, 0)
-      : labelled("input", flat.type !== "object", flat, control(flat));
+      : labelled("input", flat.type === "object" ? OPTIONAL : REQUIRED, flat, control(flat));
   return { node, read: () => read() ?? "{}" };
 }
 
 /** Fields cannot say everything: an empty string, several lines, a key that is not listed. */
 function withJson(fields) {
-  let json;
+  const json = labelled("Whole input", REQUIRED, {}, control({ type: "object" }));
+  const unfit = "The fields cannot hold all of this input, so it stays JSON.";
+  let current = fields;
   const onchange = ({ target }) => {
-    json = target.checked ? labelled("Whole input", true, {}, control({ type: "object" })) : undefined;
-    if (json) json.node.querySelector("textarea").value = fields.read();
-    shown.replaceChildren((json ?? fields).node);
+    const text = current.read();
+    if (target.checked) json.write(text);
+    else refusal.textContent = jsonFault(text) || (fields.write(text) ? "" : unfit);
+    target.checked ||= refusal.textContent !== "";
+    current = target.checked ? json : fields;
+    shown.replaceChildren(current.node);
   };
-  const shown = h("div", {}, fields.node);
+  const [shown, refusal] = [h("div", {}, fields.node), h("small", { role: "status" })];
   const choice = h("label", { class: "choice" }, h("input", { type: "checkbox", onchange }), "Edit as JSON");
-  return { node: h("div", { class: "stack" }, shown, choice), read: () => (json ?? fields).read() };
+  return { node: h("div", { class: "stack" }, shown, h("div", {}, choice, refusal)), read: () => current.read() };
 }
 
 /** Follows references and `allOf`, and sees through "this or null". */
@@ -65,13 +76,19 @@ function object(schema, root, isNeeded, depth) {
   const fields = Object.entries(schema.properties ?? {})
     .sort((a, b) => rank(a) - rank(b))
     .map(([name, raw]) => {
-      const [flat, isRequired] = [flatten(raw, root), isNeeded && schema.required.includes(name)];
-      if (!flat.properties || depth >= MAX_DEPTH)
-        return { name, ...labelled(name, isRequired, flat, control(flat)) };
-      if (!isRequired) return { name, ...folded(name, () => object(flat, root, false, depth + 1)) };
-      const { node, read } = object(flat, root, true, depth + 1);
-      return { name, node: h("fieldset", {}, h("legend", {}, name), node), read };
+      const [flat, isListed] = [flatten(raw, root), schema.required.includes(name)];
+      const need = !isListed ? OPTIONAL : isNeeded ? REQUIRED : WITH_OTHERS;
+      if (!flat.properties || depth >= MAX_DEPTH) return { name, ...labelled(name, need, flat, control(flat)) };
+      const inner = () => object(flat, root, need === REQUIRED, depth + 1);
+      if (!isListed) return { name, ...folded(name, inner) };
+      const group = inner();
+      return { name, ...group, node: h("fieldset", {}, h("legend", {}, name), group.node) };
     });
+  const write = (text = "{}") => {
+    const given = members(text);
+    const fitting = fields.filter(({ name, write }) => write(given?.get(name)) && given?.has(name));
+    return fitting.length === given?.size;
+  };
   const read = () => {
     const given = fields.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== undefined);
     const members = given.map(([name, value]) => `${JSON.stringify(name)}:${value}`);
@@ -79,64 +96,35 @@ function object(schema, root, isNeeded, depth) {
   };
   const nodes =
     fields.length > 0 ? fields.map(({ node }) => node) : h("p", { class: "muted" }, "It takes no input.");
-  return { node: h("div", { class: "fields" }, nodes), read };
+  return { node: h("div", { class: "fields" }, nodes), read, write };
 }
 
 /** An optional object gets its fields when it is opened, since a schema may nest without end. */
 function folded(name, makeFields) {
   let fields;
-  const ontoggle = () => fields ?? node.append((fields = makeFields()).node);
-  const node = h("details", { ontoggle }, h("summary", {}, name, h("small", {}, " optional")));
-  return { node, read: () => fields?.read() };
-}
-
-function control(schema) {
-  const listed = "const" in schema ? [schema.const] : schema.enum;
-  const values = listed ?? (schema.type === "boolean" ? [true, false] : null);
-  const words = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const example = schema.default ?? schema.examples?.[0];
-  const placeholder = example !== undefined && `e.g. ${words(example)}`;
-  const asTyped = (text) => text;
-  // A whole number beyond a double's reach was rounded when the schema was read, so it is typed.
-  if (values?.every((value) => !Number.isInteger(value) || Number.isSafeInteger(value))) {
-    const options = values.map((value) => h("option", { value: JSON.stringify(value) }, words(value)));
-    return { control: h("select", {}, h("option", { value: "" }, "Choose…"), options), encode: asTyped };
-  }
-  if (schema.type === "number" || schema.type === "integer") {
-    const attributes = {
-      pattern: NUMBER,
-      title: "A number, such as 2 or 2.5",
-      placeholder,
-      autocomplete: "off",
-    };
-    return { control: h("input", attributes), encode: asTyped, kind: schema.type };
-  }
-  if (schema.type === "string") {
-    return {
-      control: h("input", { placeholder, autocomplete: "off" }),
-      encode: JSON.stringify,
-      kind: schema.format,
-    };
-  }
-  const oninput = ({ target }) => target.setCustomValidity(jsonFault(target.value));
-  const attributes = { class: "json", rows: 3, spellcheck: "false", placeholder, oninput };
-  return {
-    control: h("textarea", attributes),
-    encode: asTyped,
-    kind: `${schema.type ?? "any value"}, as JSON`,
+  const made = () => {
+    if (!fields) node.append((fields = makeFields()).node);
+    return fields;
   };
+  // The object's required fields are needed only once any of its fields has a value.
+  const oninput = () => {
+    const own = [...node.querySelectorAll("[data-with-others]")].filter((one) => one.closest("details") === node);
+    own.forEach((control) => (control.required = fields.read() !== undefined));
+  };
+  const node = h("details", { ontoggle: made, oninput }, h("summary", {}, name, h("small", {}, OPTIONAL)));
+  node.addEventListener("invalid", () => (node.open = true), { capture: true });
+  const write = (text) => {
+    if (text === undefined && !fields) return true;
+    // An object with no members would be read as no object.
+    const fits = made().write(text) && (text === undefined || fields.read() !== undefined);
+    node.open ||= text !== undefined;
+    oninput();
+    return fits;
+  };
+  return { node, read: () => fields?.read(), write };
 }
 
-function jsonFault(text) {
-  try {
-    if (text) JSON.parse(text);
-    return "";
-  } catch (error) {
-    return `This is not JSON: ${error.message}`;
-  }
-}
-
-function labelled(name, isRequired, schema, { control, encode, kind }) {
+function labelled(name, need, schema, { control, encode, decode, kind }) {
   const id = `field-${serial++}`;
   const bounds = [
     ["minimum", "at least"],
@@ -147,13 +135,20 @@ function labelled(name, isRequired, schema, { control, encode, kind }) {
     .filter(([keyword]) => typeof schema[keyword] === "number")
     .map(([keyword, words]) => `${words} ${schema[keyword]}`);
   const hint = [schema.description, [kind, ...bounds].filter(Boolean).join(", ")].filter(Boolean).join(" · ");
-  Object.assign(control, { id, required: isRequired }).setAttribute("aria-describedby", `${id}-hint`);
+  Object.assign(control, { id, required: need === REQUIRED }).setAttribute("aria-describedby", `${id}-hint`);
+  control.toggleAttribute("data-with-others", need === WITH_OTHERS);
   const node = h(
     "div",
     { class: control.matches("textarea") ? "field wide" : "field" },
-    h("div", {}, h("label", { for: id }, name), !isRequired && h("small", {}, " optional")),
+    h("div", {}, h("label", { for: id }, name), h("small", {}, need)),
     control,
     h("small", { id: `${id}-hint` }, hint),
   );
-  return { node, read: () => (control.value === "" ? undefined : encode(control.value)) };
+  const write = (text) => {
+    const value = text === undefined ? "" : decode(text);
+    control.value = value ?? "";
+    control.oninput?.({ target: control });
+    return value !== undefined;
+  };
+  return { node, read: () => (control.value === "" ? undefined : encode(control.value)), write };
 }

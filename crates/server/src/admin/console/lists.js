@@ -61,7 +61,16 @@ export async function gather(address, parameters, list) {
   return all;
 }
 
-export function pager(page, parameters, next, note) {
+/** A `datetime-local` field's value, as the server takes a time. */
+export const instant = (local) => local && new Date(local).toJSON();
+
+/** The fields for a range of times. */
+export const timeFields = () => [
+  ["since", "From", h("input", { type: "datetime-local" })],
+  ["until", "Before", h("input", { type: "datetime-local" })],
+];
+
+export function pager(page, parameters, next, note, [first, further] = ["Newest", "Older"]) {
   const link = (words, next) =>
     h("a", { class: "button", "data-key": words, href: page + query({ ...parameters, next }) }, words);
   if (!next && !parameters.next) return null;
@@ -69,7 +78,7 @@ export function pager(page, parameters, next, note) {
     "nav",
     { class: "pager", "aria-label": "Paging", "data-key": "pager" },
     h("p", {}, note),
-    parameters.next ? link("Newest") : null,
-    next && link("Older", next),
+    parameters.next ? link(first) : null,
+    next && link(further, next),
   );
 }

@@ -29,18 +29,18 @@ export function poll(signal, work) {
 }
 
 /**
- * An element that shows what `render` resolves to, unless that is null. After an error it keeps
- * what it had, and says so.
+ * An element that shows what `render` resolves to. After an error it keeps what it had, and says so.
  */
 export function live(signal, render) {
   const trouble = h("div", { role: "alert" });
   const content = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
+  const paused = h("p", { class: "paused notice plain", hidden: true }, "Paused while you point at the list");
   let hasContent = false;
   const refresh = poll(signal, async (wasAsked) => {
     try {
-      const next = await render();
-      const nodes = h("div", {}, next);
-      if (next !== null && (wasAsked || keepsHeldRows(content, nodes))) {
+      const nodes = h("div", {}, await render());
+      paused.hidden = wasAsked || keepsPointedRow(content, nodes);
+      if (paused.hidden && (wasAsked || keepsHeldRows(content, nodes))) {
         patch(content, [...nodes.childNodes]);
         hasContent = true;
       }
@@ -51,7 +51,14 @@ export function live(signal, render) {
       if (!hasContent) patch(content);
     }
   });
-  return { node: h("div", { class: "live" }, trouble, content), refresh };
+  content.onpointerleave = () => paused.hidden || refresh();
+  return { node: h("div", { class: "live" }, trouble, content, paused), refresh };
+}
+
+/** A list waits rather than put another row under the mouse, which may be about to click. */
+function keepsPointedRow(content, next) {
+  const pointed = matchMedia("(hover: hover)").matches && content.querySelector("tr[data-key]:hover");
+  return !pointed || next.querySelector("tbody")?.rows[pointed.sectionRowIndex]?.dataset.key === pointed.dataset.key;
 }
 
 /** A list waits rather than drop a row in which its reader has the keyboard or a selection. */
@@ -61,5 +68,17 @@ function keepsHeldRows(content, next) {
   return [content.querySelector(":focus-visible"), selected].every((held) => {
     const key = content.contains(held) && held.closest("tr[data-key]")?.dataset.key;
     return !key || next.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  });
+}
+
+/** Resolves to what `load` gives, trying it again until it succeeds. `onError` is told of each failure. */
+export function once(signal, load, onError) {
+  const loaded = new AbortController();
+  return new Promise((resolve) => {
+    const succeed = (value) => {
+      loaded.abort();
+      resolve(value);
+    };
+    poll(AbortSignal.any([signal, loaded.signal]), () => load().then(succeed, onError));
   });
 }

@@ -70,6 +70,17 @@ export const taskAddress = (id) => path`#/tasks/${id}`;
 /** Ids begin with the time, so their ends are what tell them apart. */
 export const taskLink = (id) => h("a", { class: "id", href: taskAddress(id), title: id }, `…${id.slice(-8)}`);
 
+/** How long a task took. */
+export const took = (began, ended) => duration(Math.max(Date.parse(ended) - Date.parse(began), 0) / 1000);
+
+/** Shows a description, which the server has read as Markdown into texts and `[tag, children]`. */
+export function prose(tree) {
+  const node = (one) => (typeof one === "string" ? one : h(one[0], {}, one[1].map(node)));
+  return h("div", { class: "prose" }, tree.map(node));
+}
+
+export const trouble = (words) => h("p", { class: "notice bad text", role: "alert" }, words);
+
 export const count = (number) => number.toLocaleString("en");
 
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -115,6 +126,29 @@ export function actionButton(words, action, attributes = {}) {
     button.isBusy = false;
   };
   return h("button", { type: "button", ...attributes, onclick }, words);
+}
+
+/** A button for an `action` that cannot be undone, which first asks whether that is meant. */
+export function confirmedButton(words, question, consequence, action) {
+  const confirm = () =>
+    new Promise((resolve) => {
+      const choice = (words, value, attributes) =>
+        h("button", { ...attributes, onclick: () => dialog.close(value) }, words);
+      const onclose = () => {
+        dialog.remove();
+        resolve(dialog.returnValue === "yes");
+      };
+      const dialog = h(
+        "dialog",
+        { class: "card stack", "aria-label": question, onclose },
+        h("h2", {}, question),
+        h("p", { class: "muted" }, consequence),
+        h("footer", {}, choice("Go back", "no", { autofocus: true }), choice(words, "yes", { class: "danger" })),
+      );
+      document.body.append(dialog);
+      dialog.showModal();
+    });
+  return actionButton(words, async () => (await confirm()) && action(), { class: "danger" });
 }
 
 /** Says something for a few seconds, at the edge of the window. */

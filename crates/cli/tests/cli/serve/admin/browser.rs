@@ -5,10 +5,12 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 use tokio::process::Command;
 
+use super::operators::operator;
 use super::{TOKEN, Watched, console_address, installed};
 use crate::call::shell::Shell;
 use crate::harness::Served;
 use crate::serve::http::message;
+use crate::serve::inbox::Inbox;
 
 const MARKUP: &str = r#"<img src=x onerror="alert(1)"><script>alert(2)</script>"#;
 
@@ -66,4 +68,56 @@ async fn a_compact_agents_skills_are_all_shown_and_are_searched_by_the_operators
     ))
     .await;
     browse("search.js", &[&server.admin_url, TOKEN]).await;
+}
+
+#[tokio::test]
+async fn a_named_operator_finds_decides_cancels_and_retries_in_lists_that_hold_still() {
+    let (inbox, (token, table)) = (Inbox::start().await, operator("night-shift").await);
+    let server = Watched::start(&format!(
+        r#"
+        egress.allow = ["{}"]
+        limits.webhook_retries = "1 ms"
+        auth.api_keys = [{{ caller = "acme", key = "acme" }}]
+        [agents.a]
+        sources = [
+            {{ skill = "say", echo = true }},
+            {{ skill = "book", exec = ["cat"] }},
+            {{ skill = "wait", exec = ["sleep", "600"] }},
+        ]
+        skills.book.approval = true
+        {table}"#,
+        inbox.url("").replace("http://", "")
+    ))
+    .await;
+    browse("operating.js", &[&server.admin_url, &token, &server.served.url, &inbox.url("/down")])
+        .await;
+}
+
+#[tokio::test]
+async fn among_197_skills_one_is_linked_to_filled_in_and_run_once_by_a_double_click() {
+    let (api, shell) = (Inbox::start().await, Shell::new());
+    let list = |n| (format!("/lists/{n}"), json!({ "get": { "operationId": format!("list{n}") } }));
+    let mut paths = serde_json::Map::from_iter((0..196).map(list));
+    let text = json!({ "type": "string" });
+    let address = json!({ "type": "object", "required": ["city"], "properties": { "city": text, "street": text } });
+    let properties = json!({ "weight": { "type": "number" }, "note": text, "address": address });
+    let schema = json!({ "type": "object", "required": ["weight"], "properties": properties });
+    let book = json!({
+        "operationId": "book",
+        "description": "Books a **parcel**. Give its `weight`.",
+        "requestBody": { "required": true, "content": { "application/json": { "schema": schema } } },
+    });
+    paths.insert("/taken".to_owned(), json!({ "post": book }));
+    let document =
+        json!({ "openapi": "3.1.0", "servers": [{ "url": api.url("") }], "paths": paths });
+    let file = shell.write("work/api.json", document.to_string());
+    let config = format!("agents.a.sources = [{{ openapi = {file:?}, allow_writes = true }}]");
+    let server = Watched::start(&config).await;
+
+    browse("forms.js", &[&server.admin_url, TOKEN]).await;
+    let booked = Vec::from_iter(api.posts("/taken").into_iter().map(|post| post.json));
+    assert_eq!(
+        booked,
+        [json!({ "weight": 0.5, "note": "a, \"b\"", "address": { "city": "Oslo" } })]
+    );
 }

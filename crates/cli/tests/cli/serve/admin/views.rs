@@ -40,7 +40,22 @@ async fn tasks_of_all_callers_are_found_by_id_context_caller_and_words_and_in_pa
     ] {
         assert_eq!(column(&find(&query).await["tasks"], "summary"), expected, "{query}");
     }
-    for wrong in ["state=done", "next=x", "colour=red"] {
+    let times = find("caller=key:acme").await["tasks"].take();
+    let [later, earlier] = [0, 1].map(|row| times[row]["created"].as_str().unwrap());
+    for (query, expected) in [
+        (format!("until={earlier}"), &both[..0]),
+        (format!("since={earlier}&caller=key:acme"), &both),
+        (format!("since={earlier}&until={later}"), &both[1..1 + usize::from(earlier != later)]),
+        ("since=2999-01-01T00:00:00Z".to_owned(), &[]),
+    ] {
+        let found = find(&query).await;
+        assert_eq!(
+            (&*column(&found["tasks"], "summary"), &found["next"]),
+            (expected, &Value::Null),
+            "{query}"
+        );
+    }
+    for wrong in ["state=done", "next=x", "colour=red", "since=noon"] {
         assert_eq!(find(wrong).await["error"]["code"], 400, "{wrong}");
     }
 
@@ -104,9 +119,10 @@ async fn retry_a_webhook(sender: &Http, operator: &Http, inbox: &Inbox, is_given
     events.retain(|kind| seen.insert(*kind));
     assert_eq!(events, ["SUBMITTED", "WORKING", "artifact", "COMPLETED"]);
     assert_eq!(posts.last().unwrap().header("x-a2a-notification-token"), "secret-token");
-    assert_eq!(list().await.json["webhooks"], json!([]));
+    until(async || list().await.json["webhooks"] == json!([])).await;
     let trail = operator.get(&format!("/api/audit?task={task}")).await.json;
-    assert_eq!(trail["records"][0]["operation"], "RetryWebhook");
+    let record = &trail["records"][0];
+    assert_eq!([&record["operation"], &record["operator"]], ["RetryWebhook", "admin_token"]);
 }
 
 fn sending_to(inbox: &Inbox) -> String {

@@ -1,21 +1,24 @@
-// Each agent's card, with a form for each skill.
+// Each agent's card and its skills. An address that names an agent and a skill shows only that skill.
 
-import { get, path, post } from "../api.js";
+import { get, path } from "../api.js";
 import { h } from "../dom.js";
-import { inputFields } from "../form.js";
-import { code, parts } from "../parts.js";
-import { badge, facts, heading, taskAddress, taskBadge } from "../widgets.js";
-import { follow, outputs } from "./task.js";
+import { once } from "../live.js";
+import { code } from "../parts.js";
+import { count, empty, facts, heading, prose, trouble } from "../widgets.js";
+import { skill } from "./skill.js";
 
 const FEW_SKILLS = 8;
+const PAGE_SKILLS = 15;
 
-export function agents({ signal }) {
-  // Read once, since nothing may change under someone who is filling in a form.
+export function agents({ parameters, signal }) {
   const list = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
-  get("api/agents").then(
-    (all) => list.replaceChildren(...all.map((one) => agent(one, signal))),
+  const show = (all) => (parameters.skill ? [oneSkill(all, parameters, signal)] : all.map((one) => agent(one, signal)));
+  // Read once, since nothing may change under someone who is filling in a form.
+  once(
+    signal,
+    () => get("api/agents"),
     (error) => list.replaceChildren(trouble(error.message)),
-  );
+  ).then((all) => list.replaceChildren(...show(all)));
   const about = [
     "A skill that you try here really runs, as the caller ",
     h("code", {}, "console"),
@@ -24,20 +27,24 @@ export function agents({ signal }) {
   return [heading("Agents", about), list];
 }
 
-const trouble = (words) => h("p", { class: "notice bad text", role: "alert" }, words);
+/** An agent with no skills has a stand-in on its card. */
+const skillsOf = ({ skills, card }) => (skills.length > 0 ? skills : (card.skills ?? []));
 
-function agent({ name, card, document, skills, isSearchable, withheldAsNew }, signal) {
+function oneSkill(all, wanted, signal) {
+  const back = h("a", { href: "#/agents" }, "All agents and skills");
+  const found = all.find(({ name }) => name === wanted.agent);
+  const about = found && skillsOf(found).find(({ id }) => id === wanted.skill);
+  if (!about) return empty("There is no such skill", back);
+  const row = Object.assign(skill(found.name, about, signal), { open: true });
+  const header = h("header", {}, h("h2", {}, found.card.name), back);
+  return h("section", { class: "card flush agent" }, h("div", {}, header), row);
+}
+
+function agent(about, signal) {
+  const { name, card, description, document, isSearchable, withheldAsNew } = about;
   const interfaces = card.supportedInterfaces ?? [];
   const distinct = (field) => [...new Set(interfaces.map((one) => one[field]))].join(", ");
-  // An agent with no skills has a stand-in on its card.
-  const shown = skills.length > 0 ? skills : (card.skills ?? []);
-  const rows = new Map(shown.map((one) => [one.id, skill(name, one, signal)]));
-  const last = h(
-    "details",
-    {},
-    h("summary", {}, h("span", { class: "muted" }, "The card as JSON")),
-    h("div", {}, code(document)),
-  );
+  const skills = skillList(name, skillsOf(about), signal);
   return h(
     "section",
     { class: "card flush agent" },
@@ -45,37 +52,62 @@ function agent({ name, card, document, skills, isSearchable, withheldAsNew }, si
       "div",
       { class: "stack" },
       h("header", {}, h("h2", {}, card.name), h("p", {}, `/${name} · version ${card.version}`)),
-      h("p", { class: "text muted" }, card.description),
+      prose(description),
       facts([
         ["Address", h("span", { class: "id" }, interfaces[0]?.url)],
         ["Bindings", distinct("protocolBinding")],
         ["A2A", distinct("protocolVersion")],
       ]),
       withheldAsNew.length > 0 && newSkills(name, withheldAsNew),
-      isSearchable && rows.size > FEW_SKILLS && search(name, rows, last),
+      isSearchable && skills.ids.length > FEW_SKILLS && search(name, skills),
     ),
-    [...rows.values()],
-    last,
+    skills.nodes,
+    h(
+      "details",
+      {},
+      h("summary", {}, h("span", { class: "muted" }, "The card as JSON")),
+      h("div", {}, code(document)),
+    ),
   );
 }
 
-/** A box that puts the `rows` which fit its words before `last`, as `duta_search` ranks them. */
-function search(agent, rows, last) {
+/** The rows of the skills, a few at a time. A row is kept while it is hidden, with what was typed in it. */
+function skillList(agent, skills, signal) {
+  const [byId, rows] = [new Map(skills.map((one) => [one.id, one])), new Map()];
+  const row = (id) => rows.get(id) ?? rows.set(id, skill(agent, byId.get(id), signal)).get(id);
+  let unshown = [...byId.keys()];
+  const button = h("button", { type: "button", onclick: () => more.before(...nextRows()) });
+  const more = h("p", { class: "more" }, button);
+  const nextRows = () => {
+    const next = unshown.splice(0, PAGE_SKILLS).map(row);
+    more.hidden = unshown.length === 0;
+    button.textContent = `Show more (${count(unshown.length)} left)`;
+    return next;
+  };
+  const show = (ids) => {
+    rows.forEach((row) => row.remove());
+    unshown = ids.filter((id) => byId.has(id));
+    more.before(...nextRows());
+  };
+  return { ids: [...byId.keys()], nodes: [nextRows(), more], show };
+}
+
+/** A box that shows the `skills` which fit its words, as `duta_search` ranks them. */
+function search(agent, skills) {
   const status = h("p", { class: "muted", role: "status" });
   const oninput = async ({ target }) => {
     const query = target.value.trim();
     try {
-      const ids = query ? await get(path`api/agents/${agent}/search`, { query }) : [...rows.keys()];
+      const ids = query ? await get(path`api/agents/${agent}/search`, { query }) : skills.ids;
       // The answer to an earlier query may come after that to a later one.
       if (query !== target.value.trim()) return;
-      rows.forEach((row) => row.remove());
-      ids.filter((id) => rows.has(id)).forEach((id) => last.before(rows.get(id)));
+      skills.show(ids);
       status.textContent = ids.length > 0 ? "" : "No skill matches.";
     } catch (error) {
       status.textContent = error.message;
     }
   };
-  const label = `Search the ${rows.size} skills`;
+  const label = `Search the ${count(skills.ids.length)} skills`;
   return [h("input", { type: "search", placeholder: label, "aria-label": label, oninput }), status];
 }
 
@@ -91,78 +123,4 @@ function newSkills(agent, ids) {
     h("code", {}, "include"),
     ".",
   );
-}
-
-function skill(agent, about, signal) {
-  const { id, name, description, isReadOnly, mayNeedApproval, scopes = [] } = about;
-  const body = h("div", { class: "stack" }, h("p", { class: "text muted" }, description));
-  // An API can have thousands of skills, so a form is made when it is first opened.
-  const ontoggle = () => body.querySelector("form") ?? body.append(...trial(agent, about, signal));
-  return h(
-    "details",
-    { ontoggle },
-    h(
-      "summary",
-      {},
-      h("span", {}, h("b", {}, name), " ", name !== id && h("code", {}, id)),
-      h(
-        "span",
-        { class: "badges" },
-        scopes.map((scope) => badge(`Scope: ${scope}`)),
-        mayNeedApproval && badge("May need approval", "wait"),
-        isReadOnly !== undefined && (isReadOnly ? badge("Read-only", "good") : badge("Has effects", "busy")),
-      ),
-    ),
-    body,
-  );
-}
-
-function trial(agent, { id, schema }, signal) {
-  const [fields, result] = [inputFields(schema), h("div", { class: "result", "aria-live": "polite" })];
-  let [watching, isSending] = [new AbortController(), false];
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    if (isSending) return;
-    isSending = true;
-    watching.abort();
-    watching = new AbortController();
-    result.replaceChildren(h("p", { class: "muted" }, "Sending…"));
-    try {
-      const { taskId, reply } = await post(
-        path`api/agents/${agent}/try`,
-        `{"skill":${JSON.stringify(id)},"input":${fields.read()}}`,
-      );
-      const said = h("p", { class: "notice wait text" }, reply);
-      result.replaceChildren(
-        taskId ? follow(taskId, AbortSignal.any([signal, watching.signal]), outcome) : said,
-      );
-    } catch (error) {
-      result.replaceChildren(trouble(error.message));
-    }
-    isSending = false;
-  };
-  return [
-    h(
-      "form",
-      { class: "stack", onsubmit },
-      fields.node,
-      h("div", {}, h("button", { class: "primary" }, "Run")),
-    ),
-    result,
-  ];
-}
-
-function outcome(task) {
-  return [
-    h(
-      "header",
-      {},
-      taskBadge(task),
-      task.awaitsApproval && h("a", { href: "#/approvals", "data-key": "decide" }, "Decide"),
-      h("a", { href: taskAddress(task.id), "data-key": "open" }, "Open the task"),
-    ),
-    task.artifacts.length > 0
-      ? outputs(task)
-      : parts(task.moments.findLast(({ state }) => state)?.parts ?? { shown: [] }),
-  ];
 }

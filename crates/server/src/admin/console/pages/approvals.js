@@ -2,8 +2,10 @@
 
 import { get, path, post } from "../api.js";
 import { h } from "../dom.js";
+import { pager } from "../lists.js";
 import { live } from "../live.js";
 import { code } from "../parts.js";
+import { actor, trailOf } from "../trail.js";
 import {
   actionButton,
   badge,
@@ -12,17 +14,28 @@ import {
   facts,
   heading,
   moment,
+  taskAddress,
   taskLink,
   visible,
 } from "../widgets.js";
 
-export function approvals({ signal, refreshBar }) {
+const PAGE = "#/approvals";
+/** The operations that end a wait, each with its words and its colour. */
+const ENDINGS = {
+  GrantApproval: ["Granted", "good"],
+  DenyApproval: ["Denied", "bad"],
+  CancelTask: ["Canceled", "plain"],
+  ExpireTask: ["Expired", "plain"],
+};
+
+/** With an `id`, the page has only the call of that task. */
+export function approvals({ id, parameters, signal, refreshBar }) {
   // A call keeps its place once it is decided, or the next one's Grant would slide under the pointer.
   const shown = new Map();
   const decide = async (approval, verb, body) => {
     try {
       await post(path`approvals/${approval.taskId}/${verb}`, body);
-      approval.outcome = verb === "grant" ? ["Granted", "good"] : ["Denied", "bad"];
+      approval.outcome = verb === "grant" ? ENDINGS.GrantApproval : ENDINGS.DenyApproval;
       document.getElementById(approval.key)?.focus();
     } finally {
       list.refresh();
@@ -30,14 +43,18 @@ export function approvals({ signal, refreshBar }) {
     }
   };
   const list = live(signal, async () => {
-    const { approvals, hasMore } = await get("api/approvals");
+    const { approvals, next } = await get("api/approvals", { task: id, next: parameters.next });
     shown.forEach((approval) => (approval.isWaiting = false));
     for (const approval of approvals) {
       const key = `${approval.taskId}-${approval.time}`;
       if (!shown.has(key)) shown.set(key, { ...approval, key });
       shown.get(key).isWaiting = true;
     }
-    if (shown.size === 0)
+    const ended = [...shown.values()].filter(({ isWaiting, outcome }) => !isWaiting && !outcome);
+    for (const approval of ended) approval.outcome = await ending(approval);
+    if (shown.size === 0 && id)
+      return empty("This call is not waiting", h("a", { href: taskAddress(id) }, "See what became of its task"));
+    if (shown.size === 0 && !parameters.next)
       return empty(
         "Nothing is waiting",
         "A call waits here when its skill's ",
@@ -46,16 +63,28 @@ export function approvals({ signal, refreshBar }) {
       );
     return [
       [...shown.values()].map((approval) => card(approval, decide)),
-      hasMore &&
-        h("p", { class: "muted", "data-key": "more" }, "More are waiting, and appear as these are decided."),
+      pager(PAGE, parameters, next, null, ["Oldest", "Newer"]),
     ];
   });
-  return [heading("Approvals", "Oldest first. A grant lets exactly this input run, once."), list.node];
+  const about = [
+    id ? [h("a", { href: PAGE }, "All waiting calls"), ". "] : "Oldest first. ",
+    "A grant lets exactly this input run, once.",
+  ];
+  return [heading("Approvals", about), list.node];
+}
+
+/** How a wait has ended and who ended it, as far as the audit trail knows. */
+async function ending({ taskId, time }) {
+  const { records } = await trailOf(taskId)(time);
+  const isLater = (record) => Date.parse(record.time) >= Date.parse(time);
+  const record = records.find((one) => isLater(one) && Object.hasOwn(ENDINGS, one.operation) && !one.reason);
+  if (!record) return ["No longer waiting"];
+  const [words, tone] = ENDINGS[record.operation];
+  return [record.operation === "ExpireTask" ? words : [words, " by ", actor(record)], tone];
 }
 
 function card(approval, decide) {
-  const { key, taskId, agent, skill, caller, actors, time, input, sentWith, isWaiting } = approval;
-  const outcome = approval.outcome ?? (isWaiting ? null : ["No longer waiting"]);
+  const { key, taskId, agent, skill, caller, actors, time, input, sentWith, outcome } = approval;
   const deny = () =>
     decide(approval, "deny", JSON.stringify({ reason: document.getElementById(`${key}-reason`).value }));
   const actions = [
@@ -85,6 +114,6 @@ function card(approval, decide) {
     ]),
     h("div", {}, h("h3", {}, "Input"), code(visible(input))),
     sentWith && h("div", {}, h("h3", {}, "Sent with"), code(visible(sentWith))),
-    h("footer", { inert: outcome !== null }, actions),
+    h("footer", { inert: Boolean(outcome) }, actions),
   );
 }

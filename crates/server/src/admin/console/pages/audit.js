@@ -1,8 +1,9 @@
 // The audit trail, from its end.
 
 import { h } from "../dom.js";
-import { filters, gather, pager, table } from "../lists.js";
+import { filters, gather, instant, pager, table, timeFields } from "../lists.js";
 import { live } from "../live.js";
+import { actor } from "../trail.js";
 import {
   callerName,
   count,
@@ -42,14 +43,11 @@ export function audit({ parameters, signal }) {
     filters(PAGE, parameters, [
       ["task", "Task", h("input", { type: "search", placeholder: "Its id, or a peer's" })],
       ["caller", "Caller", h("input", { type: "search", placeholder: "Any", autocapitalize: "off" })],
-      ["since", "From", h("input", { type: "datetime-local" })],
-      ["until", "Before", h("input", { type: "datetime-local" })],
+      ...timeFields(),
     ]),
     list.node,
   ];
 }
-
-const instant = (local) => local && new Date(local).toJSON();
 
 /** A record has no id, and two can be alike. */
 function keyed(records) {
@@ -61,16 +59,19 @@ function keyed(records) {
   });
 }
 
-function row([
-  key,
-  { time, operation, skill, peer, outcome, reason, count: times, caller, actors, address, agent, taskId },
-]) {
+function row([key, record]) {
+  const { time, operation, skill, peer, outcome, reason, count: times } = record;
+  const { operator, caller, actors, address, agent, taskId } = record;
   const note = (words) => (words ? h("small", {}, visible(words)) : null);
   return [
     key,
     [
       moment(time),
-      [h("b", {}, operation ?? "A call"), note([skill, peer].filter(Boolean).join(" at "))],
+      [
+        h("b", {}, operation ?? "A call"),
+        operator && [" by ", actor(record)],
+        note([skill, peer].filter(Boolean).join(" at ")),
+      ],
       [stateBadge(outcome), times > 1 && ` × ${count(times)}`, note(reason && sentenceCase(reason))],
       [caller && callerName(caller, actors), caller ? note(address) : address],
       agent,

@@ -49,7 +49,7 @@ export function payments({ parameters, signal }) {
     const rows =
       payments.length > 0
         ? table("payments", ["State", "For", "Task", "When, and from", "Sum"], payments.map(row))
-        : empty("No such payment", "One is listed here once it is accepted for a priced skill or a checkout.");
+        : nothing(parameters);
     return [rows, pager("#/payments", parameters, next)];
   });
   const which = h(
@@ -67,4 +67,10 @@ export function payments({ parameters, signal }) {
     filters("#/payments", parameters, [["open", "Show", which]]),
     list.node,
   ];
+}
+
+function nothing({ open, next }) {
+  if (next) return empty("No older payments");
+  if (open) return empty("Nothing wants a look", "No payment is unpaid, and every outcome is known.");
+  return empty("No payments yet", "One is listed here once it is accepted for a priced skill or a checkout.");
 }

@@ -1,7 +1,8 @@
 // Asks for the admin token.
 
-import { request, session } from "../api.js";
+import { request } from "../api.js";
 import { h, patch } from "../dom.js";
+import { session } from "../session.js";
 
 export function signIn(onSignedIn) {
   const input = h("input", {
@@ -31,7 +32,7 @@ export function signIn(onSignedIn) {
     h(
       "p",
       { class: "muted" },
-      "The token is in ",
+      "Use your own token if you are a named operator. Another is in ",
       h("code", {}, "admin.json"),
       " in the server's data directory. A caller's key does not work here.",
     ),

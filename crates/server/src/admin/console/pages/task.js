@@ -1,14 +1,15 @@
 // One task: what happened to it, and what it made.
 
-import { download, get, path, query } from "../api.js";
+import { download, get, path, post, query } from "../api.js";
 import { h } from "../dom.js";
-import { gather } from "../lists.js";
 import { live } from "../live.js";
 import { parts } from "../parts.js";
+import { actor, trailOf } from "../trail.js";
 import {
   actionButton,
   badge,
   callerName,
+  confirmedButton,
   counted,
   duration,
   empty,
@@ -17,36 +18,38 @@ import {
   sentenceCase,
   stateBadge,
   taskBadge,
+  took,
   visible,
 } from "../widgets.js";
+import { lastList } from "./tasks.js";
 
 const EXTENSIONS = { text: "txt", data: "json", file: "bin" };
 
 export function task({ id, signal }) {
+  const trail = trailOf(id);
+  const cancel = () => post(path`tasks/${id}/cancel`).finally(page.refresh);
   const page = follow(id, signal, async (task) => [
-    summary(task),
-    h("div", { class: "story" }, timeline(task, await trail(task)), artifacts(task)),
+    summary(task, cancel),
+    h("div", { class: "story" }, timeline(task, await trail(task.updated)), artifacts(task)),
   ]);
   return [
     h(
       "header",
       { class: "heading" },
-      h("a", { href: "#/tasks" }, "← Tasks"),
+      h("a", { href: lastList() }, "← Tasks"),
       h("h1", {}, "Task ", h("span", { class: "muted" }, `…${id.slice(-8)}`)),
     ),
-    page,
+    page.node,
   ];
 }
 
-/** Shows a task by `render`, anew whenever it has changed. */
+/** Shows a task by `render`. The task is read again only when it has changed. */
 export function follow(id, signal, render) {
-  let seen;
+  let task;
   return live(signal, async () => {
     try {
-      const task = await get(path`api/tasks/${id}`, { seen });
-      const nodes = task && (await render(task));
-      seen = task?.last ?? seen;
-      return nodes;
+      task = (await get(path`api/tasks/${id}`, { seen: task?.last })) ?? task;
+      return await render(task);
     } catch (error) {
       if (error.status !== 404) throw error;
       return empty(
@@ -55,38 +58,37 @@ export function follow(id, signal, render) {
         h("a", { href: `#/audit${query({ task: id })}` }, "Look for it in the audit trail"),
       );
     }
-  }).node;
+  });
 }
 
-/** The trail is searched from its end, so for a task at rest the search starts just after that. */
-function trail({ id, state, updated }) {
-  const until = state === "working" ? null : new Date(Date.parse(updated) + 1000).toISOString();
-  return gather("api/audit", { task: id, until }, "records");
-}
+export const decideLink = ({ id }) =>
+  h("a", { href: path`#/approvals/${id}`, "data-key": "decide" }, "Decide");
 
-function summary(task) {
+function summary(task, cancel) {
   const id = (text) => text && h("span", { class: "id" }, visible(text));
-  const took =
-    task.hasEnded && duration(Math.max(Date.parse(task.updated) - Date.parse(task.created), 0) / 1000);
+  const ofSkill = `#/tasks${query({ agent: task.agent, skill: task.skill })}`;
+  const consequence = "Its work is stopped, and its caller is told. What it has already done is not undone.";
   return h(
     "section",
     { class: "card stack" },
     facts([
-      ["State", [taskBadge(task), task.awaitsApproval && h("a", { href: "#/approvals" }, "Decide")]],
+      ["State", [taskBadge(task), task.awaitsApproval && decideLink(task)]],
       ["Caller", h("a", { href: `#/tasks${query({ caller: task.caller })}` }, callerName(task.caller))],
       ["Agent", task.agent],
+      ["Skill", task.skill && h("a", { href: ofSkill }, visible(task.skill))],
       ["Began", moment(task.created)],
-      ["Took", took],
+      ["Took", task.hasEnded && took(task.created, task.updated)],
     ]),
     facts([
       ["Task", id(task.id)],
       ["Context", h("a", { href: `#/tasks${query({ text: task.contextId })}` }, id(task.contextId))],
       ["Trace", id(task.traceId)],
     ]),
+    !task.hasEnded && h("div", {}, confirmedButton("Cancel the task", "Cancel this task?", consequence, cancel)),
   );
 }
 
-function timeline(task, { records, next }) {
+function timeline(task, { records, mayLackSome }) {
   const offset = (time) => {
     const seconds = (Date.parse(time) - Date.parse(task.moments[0].time)) / 1000;
     return h("time", { datetime: time, title: time }, `+${duration(Math.max(seconds, 0))}`);
@@ -115,17 +117,16 @@ function timeline(task, { records, next }) {
       gap,
     );
   });
-  const recorded = records
-    .toReversed()
-    .map(({ time, operation, outcome, reason, caller, actors, peer }, place) => {
-      const words = [
-        `Audit: ${operation ?? "call"}`,
-        peer && ` to ${peer}`,
-        `, ${sentenceCase(reason ?? outcome).toLowerCase()}`,
-      ];
-      const who = caller && (caller !== task.caller || actors) && [", by ", callerName(caller, actors)];
-      return entry(`record-${place}`, "record", time, [words, who]);
-    });
+  const recorded = records.map((record, place) => {
+    const { time, operation, outcome, reason, operator, caller, actors, peer } = record;
+    const words = [
+      `Audit: ${operation ?? "call"}`,
+      peer && ` to ${peer}`,
+      `, ${sentenceCase(reason ?? outcome).toLowerCase()}`,
+    ];
+    const who = (operator || (caller && (caller !== task.caller || actors))) && [", by ", actor(record)];
+    return entry(`record-${place}`, "record", time, [words, who]);
+  });
   return h(
     "section",
     { class: "card" },
@@ -133,7 +134,7 @@ function timeline(task, { records, next }) {
       "header",
       {},
       h("h2", {}, "Timeline"),
-      h("a", { href: `#/audit${query({ task: task.id })}` }, next ? "More audit records" : "Audit records"),
+      h("a", { href: `#/audit${query({ task: task.id })}` }, mayLackSome ? "More audit records" : "Audit records"),
     ),
     h(
       "ol",

@@ -1,39 +1,74 @@
 // All callers' tasks, as they arrive.
 
-import { get } from "../api.js";
+import { get, post, query } from "../api.js";
 import { h } from "../dom.js";
-import { filters, gather, pager, table } from "../lists.js";
+import { filters, gather, instant, pager, table, timeFields } from "../lists.js";
 import { live } from "../live.js";
 import {
   TASK_STATES,
+  announce,
   callerName,
+  confirmedButton,
+  counted,
   empty,
   heading,
   moment,
   storedCaller,
   taskAddress,
   taskBadge,
+  took,
   visible,
 } from "../widgets.js";
 
 const PAGE = "#/tasks";
+const COLUMNS = ["State", "First message", "Caller", "Agent", "Began", "Took"];
+
+let lastParameters = {};
+
+/** The address of the list as it was last seen, with its filters. */
+export const lastList = () => PAGE + query(lastParameters);
 
 export function tasks({ parameters, signal }) {
-  const { text, caller, state, agent, next } = parameters;
+  lastParameters = parameters;
+  const { text, state, agent, skill, next } = parameters;
+  const [since, until] = [parameters.since, parameters.until].map(instant);
+  const caller = storedCaller(parameters.caller);
+  const wanted = { text, caller, state, agent, skill, since, until, next };
   const list = live(signal, async () => {
-    const found = await gather(
-      "api/tasks",
-      { text, caller: storedCaller(caller), state, agent, next },
-      "tasks",
-    );
+    const found = await gather("api/tasks", wanted, "tasks");
     const rows =
       found.tasks.length > 0
-        ? table("tasks", ["State", "First message", "Caller", "Agent", "Began"], found.tasks.map(row))
-        : nothing(found.next, text || caller || state || agent || next);
+        ? table("tasks", COLUMNS, found.tasks.map(row))
+        : nothing(found.next, Object.values(wanted).some(Boolean));
     const note = found.reached && ["Searched back to ", moment(found.reached), "."];
     return [rows, pager(PAGE, parameters, found.next, note)];
   });
-  return [heading("Tasks", "Every caller's, newest first, as they happen."), search(parameters), list.node];
+  // It is offered only where it would cancel no task that the list leaves out.
+  const canCancel = (caller || skill) && !(text || state || since || until);
+  return [
+    heading("Tasks", "Every caller's, newest first, as they happen."),
+    search(parameters),
+    canCancel ? h("div", {}, cancelButton({ caller, agent, skill }, list.refresh)) : null,
+    list.node,
+  ];
+}
+
+function cancelButton(filter, refresh) {
+  const whose = Object.entries(filter)
+    .filter(([, value]) => value)
+    .map(([name, value]) => `the ${name} ${visible(value)}`);
+  const cancel = async () => {
+    const { canceled, notCanceled } = await post("tasks/cancel", JSON.stringify(filter)).finally(refresh);
+    const done = `Canceled ${counted(canceled, "task")}.`;
+    if (notCanceled.length === 0) return announce(done, "good");
+    announce(`${done} ${counted(notCanceled.length, "task")} could not be: ${notCanceled[0].reason}.`, "bad");
+  };
+  return confirmedButton(
+    "Cancel all unfinished",
+    `Cancel every unfinished task of ${whose.join(" and ")}?`,
+    "Their work is stopped, and their callers are told. New calls are still accepted.",
+    cancel,
+  );
 }
 
 function search(parameters) {
@@ -66,13 +101,16 @@ function search(parameters) {
       ),
     ],
     ["agent", "Agent", agents],
+    ["skill", "Skill", h("input", { type: "search", placeholder: "Any", autocapitalize: "off" })],
+    ...timeFields(),
   ]);
 }
 
 function row(task) {
   const summary = visible(task.summary?.replace(/\s+/g, " ").trim() || "(not shown here)");
   const link = h("a", { href: taskAddress(task.id) }, summary);
-  return [task.id, [taskBadge(task), link, callerName(task.caller), task.agent, moment(task.created)]];
+  const times = [moment(task.created), task.ended && took(task.created, task.ended)];
+  return [task.id, [taskBadge(task), link, callerName(task.caller), task.agent, ...times]];
 }
 
 function nothing(hasOlder, isFiltered) {

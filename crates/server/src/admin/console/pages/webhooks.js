@@ -20,7 +20,7 @@ import {
 export function webhooks({ parameters, signal, refreshBar }) {
   const retry = async ({ taskId, serial }) => {
     await post(path`api/tasks/${taskId}/webhooks/${serial}/retry`);
-    announce("It is being sent. If it fails again, it comes back to this list.", "good");
+    announce("It is being sent. It leaves this list once an event gets through.", "good");
     document.querySelector("main").focus({ preventScroll: true });
     list.refresh();
     refreshBar();
