@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, Subcommand};
 use duta_engine::admin::{CancelFilter, CancelReport, UncanceledTask};
+use duta_trust::audit::short_id;
 use serde_json::json;
 
 use crate::admin_client::{AdminClient, AdminListenerFlags};
@@ -38,16 +40,20 @@ struct CancelFlags {
     #[arg(long, group = "tasks", value_name = "NAME", value_parser = caller_name)]
     caller: Option<String>,
     /// Only the tasks of this skill
-    #[arg(long, group = "tasks", value_name = "ID")]
+    #[arg(long, group = "tasks", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     skill: Option<String>,
     /// Only this agent's tasks
-    #[arg(long, group = "tasks", value_name = "NAME")]
+    #[arg(long, group = "tasks", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     agent: Option<String>,
 }
 
 pub(crate) async fn run(AdminFlags { command, listener }: AdminFlags) -> Result<(), CommandError> {
     let client = listener.client()?;
     match command {
+        AdminCommand::Cancel(CancelFlags { task: Some(task), .. }) if short_id(&task).is_some() => {
+            Err("that is only the end of an id; the task's page in the console has all of it"
+                .into())
+        }
         AdminCommand::Cancel(CancelFlags { task: Some(task), .. }) => {
             client.call(&["tasks", &task, "cancel"], Some(json!({}))).await?;
             say(format_args!("Canceled {task}."));
@@ -66,7 +72,9 @@ async fn cancel_matching(client: AdminClient, filter: CancelFilter) -> Result<()
     let CancelReport { canceled, not_canceled } =
         serde_json::from_str(&reply).map_err(|error| error.to_string())?;
     match canceled {
-        0 if not_canceled.is_empty() => say("No unfinished task matches."),
+        0 if not_canceled.is_empty() => {
+            return Err("no unfinished task matches; names must be exact, capitals too".into());
+        }
         1 => say("Canceled 1 task."),
         _ => say(format_args!("Canceled {canceled} tasks.")),
     }

@@ -8,7 +8,7 @@ use duta_net::{Connector, Egress, NetError, Request, UrlSource};
 use duta_server::AdminAccess;
 use duta_types::{Error, ErrorJson};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Method};
+use http::{HeaderValue, Method, StatusCode};
 use serde_json::Value;
 use url::Url;
 
@@ -36,6 +36,8 @@ pub(crate) struct AdminClient {
     /// Every listener that may be running, the likeliest first.
     urls: Vec<Url>,
     authorization: HeaderValue,
+    /// Where the token is from, for an error to say.
+    token_source: &'static str,
     timeout: Duration,
 }
 
@@ -43,6 +45,7 @@ impl AdminListenerFlags {
     /// A client with the operator's own token, or else with the one in `admin.json`.
     pub(crate) fn client(self) -> Result<AdminClient, CommandError> {
         let own = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty());
+        let token_source = if own.is_some() { TOKEN_VARIABLE } else { "admin.json" };
         let (urls, token) = match (&self.admin_url, own) {
             (Some(url), Some(token)) => (vec![url.clone()], token),
             (Some(_), None) => {
@@ -57,7 +60,7 @@ impl AdminListenerFlags {
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .map_err(|_| "the admin token has a character that no token has")?;
         authorization.set_sensitive(true);
-        Ok(AdminClient { urls, authorization, timeout: TIMEOUT })
+        Ok(AdminClient { urls, authorization, token_source, timeout: TIMEOUT })
     }
 
     fn access(self) -> Result<AdminAccess, CommandError> {
@@ -108,6 +111,9 @@ impl AdminClient {
         let (status, body) = answer?;
         if status.is_success() {
             return Ok(String::from_utf8_lossy(&body).into_owned());
+        }
+        if status == StatusCode::UNAUTHORIZED {
+            return Err(format!("the server does not accept the token in {}", self.token_source));
         }
         let refusal: Value = serde_json::from_slice(&body).unwrap_or_default();
         Err(Error::from_peer(&refusal["error"], status.as_u16()).to_string())

@@ -18,6 +18,8 @@ pub struct AgentCall {
     pub agent: Arc<str>,
     /// The caller.
     pub caller: Caller,
+    /// The operator who makes the call as [`Self::caller`], from the console.
+    pub operator: Option<Arc<str>>,
     /// The version of the protocol that the caller speaks.
     pub version: Version,
     /// The agent's extensions that the caller has activated.
@@ -45,6 +47,7 @@ impl AgentCall {
         Self {
             agent,
             caller,
+            operator: None,
             version: Version::V1_0,
             extensions: Vec::new(),
             trace: None,

@@ -59,6 +59,7 @@ async fn dispatch_with_extensions(
     let mut call = AgentCall {
         agent: agent.clone(),
         caller,
+        operator: exchange.operator.map(Into::into),
         version,
         extensions,
         trace,

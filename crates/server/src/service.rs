@@ -115,10 +115,12 @@ impl Service {
         &self,
         head: &Parts,
         agent: &str,
+        operator: &str,
         request: SendMessageRequest,
     ) -> Result<Option<Response>, Error> {
         let report = &Mutex::new(CallReport::of(head));
-        binding::send_as_console(self.exchange(head, None, Some(agent), report), request).await
+        let exchange = self.exchange(head, None, Some(agent), report);
+        binding::send_as_console(Exchange { operator: Some(operator), ..exchange }, request).await
     }
 
     fn exchange<'a>(
@@ -136,6 +138,7 @@ impl Service {
             head,
             peer,
             agent,
+            operator: None,
             idempotency_key: None,
             encoding: None,
             report,

@@ -51,7 +51,7 @@ await watching(address, async (context) => {
   await list.getByText('"status": "booked"').first().waitFor();
 
   await list.getByRole("link", { name: "Audit records" }).click();
-  await list.getByRole("row", { name: /SendMessage book Needs approval console/ }).waitFor();
+  await list.getByRole("row", { name: /SendMessage by the operator admin.json book Needs approval console/ }).waitFor();
   await list.getByRole("link", { name: "Overview" }).click();
   await list.getByText("2 tasks kept").waitFor();
   await list.getByText("2 calls", { exact: true }).waitFor();

@@ -46,6 +46,6 @@ await watching(address, async (context) => {
   await weight.fill(".5");
   await page.setViewportSize({ width: 1000, height: 500 });
   await run.dblclick({ delay: 100 });
-  const { y } = await page.locator(".result").getByText("Completed").boundingBox();
-  assert.ok(y > 0 && y < 400, `the result is at ${y}`);
+  await page.locator(".result").getByText("Completed").waitFor();
+  await page.waitForFunction(() => document.querySelector(".result").getBoundingClientRect().top < 300);
 });

@@ -27,7 +27,13 @@ pub(crate) struct AuditCause {
 impl AuditCause {
     pub(crate) fn call(operation: Operation, call: &AgentCall) -> Self {
         let (caller, trace) = (call.caller.clone(), call.trace.clone());
-        Self { operation: operation.name(), caller, operator: None, skill: None, trace }
+        Self {
+            operation: operation.name(),
+            caller,
+            operator: call.operator.clone(),
+            skill: None,
+            trace,
+        }
     }
 
     /// A change to the task with this `head`, for which its log need not be read.

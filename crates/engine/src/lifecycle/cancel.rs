@@ -52,9 +52,14 @@ impl Engine {
         self.cancel_for(Canceler::Caller(call.clone().into()), parse_id(&request.id)?).await
     }
 
-    /// Does what [`Self::cancel`] does, whoever owns the task.
+    /// Cancels any caller's task. One that has ended is an error even if it was canceled, since the
+    /// audit trail does not then name this operator.
     pub async fn cancel_as_operator(&self, id: &str, operator: Arc<str>) -> Result<(), Error> {
-        self.cancel_for(Canceler::Operator(operator), parse_id(id)?).await.map(drop)
+        let id = parse_id(id)?;
+        if let Some(head) = self.head_of(id).await?.filter(|head| head.state.is_terminal()) {
+            return Err(has_ended(&head));
+        }
+        self.cancel_for(Canceler::Operator(operator), id).await.map(drop)
     }
 
     async fn cancel_for(&self, canceler: Canceler, id: TaskId) -> Result<Task, Error> {
@@ -134,8 +139,7 @@ impl Engine {
         if head.state == TaskState::Canceled {
             return Ok(Some(machine.take_task(None)));
         } else if head.state.is_terminal() {
-            let message = format!("the task is already {}", state_name(head.state));
-            return Err(Error::new(ErrorKind::TaskNotCancelable, message));
+            return Err(has_ended(head));
         }
         let signal = ReplicaSignal::Cancel(head.owner.clone(), cause.encode_cancel());
         if self.signal(head, signal).await? {
@@ -198,6 +202,11 @@ impl Engine {
         let releasing = machine.log_context().scope(agent.release(task));
         self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIMEOUT, releasing));
     }
+}
+
+fn has_ended(head: &TaskHead) -> Error {
+    let message = format!("the task is already {}", state_name(head.state));
+    Error::new(ErrorKind::TaskNotCancelable, message)
 }
 
 fn not_recorded() -> Error {

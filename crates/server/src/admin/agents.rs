@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
+use axum::Extension;
 use axum::extract::{Path, RawQuery, State};
 use bytes::Bytes;
 use duta_engine::ext::*;
@@ -16,9 +17,10 @@ use http::request::Parts;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::guard::OperatorName;
 use super::markdown::{self, Node};
 use super::query::QueryParams;
-use super::{Admin, AdminResult, AdminState, json};
+use super::{Admin, AdminResult, AdminState, SignedIn, json};
 use crate::ServiceExt;
 
 /// How many skills a search shows.
@@ -133,6 +135,7 @@ pub(super) struct SkillCall {
 /// Starts a task and returns its id at once, or returns the agent's direct reply.
 pub(super) async fn try_skill(
     State(admin): AdminState,
+    Extension(OperatorName(operator)): SignedIn,
     Path(agent): Path<String>,
     head: Parts,
     body: Bytes,
@@ -141,7 +144,7 @@ pub(super) async fn try_skill(
     let skill = find_skill(&admin, &agent, &call.skill);
     let mut request = SendMessageRequest::from(message(call, skill)?);
     request.configuration.return_immediately = true;
-    match admin.service.send_as_console(&head, &agent, request).await? {
+    match admin.service.send_as_console(&head, &agent, &operator, request).await? {
         Some(Response::Sent(SendMessageResponse::Task(task))) => json(json!({ "taskId": task.id })),
         Some(Response::Sent(SendMessageResponse::Message(message))) => {
             let parts = message.parts.iter();

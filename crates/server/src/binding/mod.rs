@@ -52,6 +52,8 @@ pub(crate) struct Exchange<'a> {
     pub(crate) peer: Option<IpAddr>,
     /// The agent that the path names.
     pub(crate) agent: Option<&'a str>,
+    /// The operator who makes the call from the console.
+    pub(crate) operator: Option<&'a str>,
     /// The key that identifies a repeat of the call, for a protocol that has no message id.
     pub(crate) idempotency_key: Option<&'a str>,
     /// How the binding encodes a task, if it can send bytes that other readers share.

@@ -4,11 +4,15 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::{sleep, timeout};
 
 const BACKLOG: u32 = 4096;
 #[cfg(target_os = "linux")]
 const UNSENT_BYTES: u32 = 128 << 10;
+/// The time for the connections that were accepted last to send their requests.
+const FIRST_REQUEST_TIME: Duration = Duration::from_millis(100);
 /// Longer than a drain that waits for no write.
 const KEPT_FOR_NEXT_PROCESS: Duration = Duration::from_secs(2);
 
@@ -46,10 +50,15 @@ impl Listener {
         self.socket.local_addr()
     }
 
-    /// For how much of a drain new connections are left in the socket's queue. The next process
-    /// serves them there, where this one would refuse their messages.
-    pub(super) fn pause_in_drain(&self) -> Duration {
-        if self.is_inherited { KEPT_FOR_NEXT_PROCESS } else { Duration::ZERO }
+    /// Starts `drain`, and returns whether it has ended. On an inherited socket this waits a while for
+    /// that, and nothing is accepted meanwhile. The next process then serves the new connections,
+    /// where this one would refuse their messages.
+    pub(super) async fn start_drain(&self, drain: impl Future<Output = ()>) -> bool {
+        if !self.is_inherited {
+            return drain.now_or_never().is_some();
+        }
+        sleep(FIRST_REQUEST_TIME).await;
+        timeout(KEPT_FOR_NEXT_PROCESS, drain).await.is_ok()
     }
 }
 

@@ -59,9 +59,9 @@ pub async fn serve(
         let accepted = tokio::select! {
             () = &mut stop, if !is_draining => {
                 is_draining = true;
-                match timeout(listener.pause_in_drain(), &mut drained).await {
-                    Ok(()) => break,
-                    Err(_) => continue,
+                match listener.start_drain(&mut drained).await {
+                    true => break,
+                    false => continue,
                 }
             }
             () = &mut drained, if is_draining => break,

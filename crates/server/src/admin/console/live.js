@@ -6,9 +6,9 @@ const PERIOD = 1500;
 
 /**
  * Does `work` over and over while the tab is in view, until `signal` aborts. Returns a function
- * that has it done again at once.
+ * that has it done again at once. The pauses start at `period`, and double up to the usual one.
  */
-export function poll(signal, work) {
+export function poll(signal, work, period = PERIOD) {
   let wake = () => {};
   let isAsked = false;
   document.addEventListener("visibilitychange", () => wake(), { signal });
@@ -18,7 +18,8 @@ export function poll(signal, work) {
       isAsked = false;
       if (isFirst || wasAsked || !document.hidden) await work(wasAsked);
       // A slow answer is asked for less often, so that an open page never keeps the store busy.
-      const pause = Math.min(Math.max(PERIOD, (performance.now() - began) * 10), 30_000);
+      const pause = Math.min(Math.max(period, (performance.now() - began) * 10), 30_000);
+      period = Math.min(period * 2, PERIOD);
       if (!isAsked) await new Promise((resolve) => setTimeout((wake = resolve), pause));
     }
   })();
@@ -31,12 +32,12 @@ export function poll(signal, work) {
 /**
  * An element that shows what `render` resolves to. After an error it keeps what it had, and says so.
  */
-export function live(signal, render) {
+export function live(signal, render, period) {
   const trouble = h("div", { role: "alert" });
   const content = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
   const paused = h("p", { class: "paused notice plain", hidden: true }, "Paused while you point at the list");
   let hasContent = false;
-  const refresh = poll(signal, async (wasAsked) => {
+  const update = async (wasAsked) => {
     try {
       const nodes = h("div", {}, await render());
       paused.hidden = wasAsked || keepsPointedRow(content, nodes);
@@ -50,7 +51,8 @@ export function live(signal, render) {
       patch(trouble, h("p", { class: "notice bad" }, error.message + note));
       if (!hasContent) patch(content);
     }
-  });
+  };
+  const refresh = poll(signal, update, period);
   content.onpointerleave = () => paused.hidden || refresh();
   return { node: h("div", { class: "live" }, trouble, content, paused), refresh };
 }

@@ -91,7 +91,9 @@ async fn a_reload_adds_an_operator_and_even_one_that_fails_takes_one_away() {
 
     std::fs::write(&file, format!("colour = 'red'\n{without}")).unwrap();
     server.served.logged("stays in use").await;
-    assert_eq!(http.get("/api/status").await.status, 401);
+    let (shell, url) = (Shell::new().with("DUTA_ADMIN_TOKEN", &token), &server.admin_url);
+    let ran = shell.run(&format!("approval list --admin-url {url}")).await;
+    assert!(ran.stderr.contains("does not accept the token in DUTA_ADMIN_TOKEN"), "{ran:?}");
 }
 
 #[tokio::test]
@@ -134,10 +136,16 @@ async fn cancel_many(runner: &Watched, operated: &Watched) {
 
     assert_eq!(operated.shell.text("admin cancel --caller acme").await, "Canceled 2 tasks.\n");
     assert_eq!(trail(operated, &slower).await[1], json!(["CancelTask", "key:acme", "admin.json"]));
-    assert_eq!(
-        operated.shell.text("admin cancel --caller acme").await,
-        "No unfinished task matches.\n"
-    );
+    for (wrong, why) in [
+        ("--caller acme", "no unfinished task matches"),
+        ("--caller Zeta", "no unfinished task matches"),
+        ("--skill= --caller zeta", "a value is required"),
+        (&others[others.len() - 8..], "only the end of an id"),
+        (&slower, "already CANCELED"),
+    ] {
+        let ran = operated.shell.run(&format!("admin cancel {wrong}")).await;
+        assert!(ran.code != 0 && ran.stderr.contains(why), "{wrong}: {ran:?}");
+    }
     assert_eq!(operated.admin.call("POST /tasks/cancel", "{}").await.status, 400);
     assert_eq!(
         operated.admin.call("POST /tasks/cancel", json!({ "callers": "zeta" })).await.status,

@@ -90,6 +90,7 @@ async fn a_skill_is_tried_as_the_console_under_its_rules_and_no_caller_sees_the_
     assert_eq!(acme.get(&format!("/tasks/{id}")).await.status, 404);
     let trail = server.admin.get("/api/audit?caller=console").await.json;
     assert_eq!(column(&trail["records"], "outcome"), ["completed", "working", "refused"]);
+    assert_eq!(trail["records"][1]["operator"], "admin_token");
 }
 
 /// Has `sender` fail a task's webhook, and retries it at `operator`, which may be another replica.

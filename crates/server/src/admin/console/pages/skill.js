@@ -60,7 +60,8 @@ function trial(agent, skill, schema, signal) {
     result.replaceChildren(h("p", { class: "muted" }, "Sending…"));
     const call = `{"skill":${JSON.stringify(skill)},"input":${input}}`;
     result.replaceChildren(await run(agent, call, AbortSignal.any([signal, watching.signal])));
-    result.scrollIntoView({ block: "nearest" });
+    // The page stays where it is until a second click would have come.
+    setTimeout(() => result.scrollIntoView({ block: "nearest", behavior: "smooth" }), REPEAT_TIME / 2);
     last.isSending = false;
   };
   const footer = h(

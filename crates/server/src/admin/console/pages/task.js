@@ -23,6 +23,8 @@ import {
 } from "../widgets.js";
 import { lastList } from "./tasks.js";
 
+/** Most tasks end soon after they start. */
+const FIRST_PAUSE = 100;
 const EXTENSIONS = { text: "txt", data: "json", file: "bin" };
 
 export function task({ id, signal }) {
@@ -46,7 +48,7 @@ export function task({ id, signal }) {
 /** Shows a task by `render`. The task is read again only when it has changed. */
 export function follow(id, signal, render) {
   let task;
-  return live(signal, async () => {
+  const load = async () => {
     try {
       task = (await get(path`api/tasks/${id}`, { seen: task?.last })) ?? task;
       return await render(task);
@@ -58,7 +60,8 @@ export function follow(id, signal, render) {
         h("a", { href: `#/audit${query({ task: id })}` }, "Look for it in the audit trail"),
       );
     }
-  });
+  };
+  return live(signal, load, FIRST_PAUSE);
 }
 
 export const decideLink = ({ id }) =>

@@ -60,7 +60,7 @@ function cancelButton(filter, refresh) {
   const cancel = async () => {
     const { canceled, notCanceled } = await post("tasks/cancel", JSON.stringify(filter)).finally(refresh);
     const done = `Canceled ${counted(canceled, "task")}.`;
-    if (notCanceled.length === 0) return announce(done, "good");
+    if (notCanceled.length === 0) return announce(done, canceled > 0 ? "good" : "wait");
     announce(`${done} ${counted(notCanceled.length, "task")} could not be: ${notCanceled[0].reason}.`, "bad");
   };
   return confirmedButton(
@@ -87,7 +87,7 @@ function search(parameters) {
     [
       "text",
       "Find",
-      h("input", { type: "search", placeholder: "Words, or the id of a task, context or trace" }),
+      h("input", { type: "search", placeholder: "Words, or a task, context or trace id" }),
     ],
     ["caller", "Caller", h("input", { type: "search", placeholder: "Any", autocapitalize: "off" })],
     [
