@@ -80,7 +80,7 @@ async fn a_start_that_would_be_unsafe_or_cannot_work_is_refused_with_the_way_out
         ("serve typo.conf --exec cat", "did you mean `listen`?"),
         ("backup absent/duta.db", "folder does not exist"),
         ("init --openapi absent.yaml", "cannot read absent.yaml"),
-        ("approval list", "name its --config or --data-dir"),
+        ("approval list", "name its --config, --data-dir or --admin-url"),
     ] {
         let ran = shell.run(line).await;
         assert!(
