@@ -27,6 +27,10 @@ pub(crate) struct Data {
 }
 
 impl Data {
+    pub(crate) fn local() -> Self {
+        Self { directory: TempDir::new().unwrap(), database: None }
+    }
+
     pub(crate) fn on(database: &str) -> Self {
         Self { directory: TempDir::new().unwrap(), database: Some(database.to_owned()) }
     }
@@ -46,7 +50,7 @@ impl Host {
     pub(crate) async fn start(server: Server) -> Self {
         let data = match scratch::is_chosen() {
             true => Data::on(&Scratch::new().await.url()),
-            false => Data { directory: TempDir::new().unwrap(), database: None },
+            false => Data::local(),
         };
         Self::start_in(data, server).await
     }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use duta::{Server, TaskLimits};
+use duta::{Server, Skills, TaskLimits};
+use duta_server::ServiceExt;
 use serde_json::json;
 
-use crate::host::Host;
+use crate::host::{Data, Host};
 use crate::http::{message, repeated, state, text, until};
 use crate::puppet::Puppet;
 
@@ -81,4 +82,20 @@ async fn a_waiting_task_and_a_message_s_claim_survive_a_restart() {
         (events.len(), state(&events[0].1), state(&events[2].1)),
         (3, "WORKING", "COMPLETED")
     );
+}
+
+#[tokio::test]
+async fn a_drain_waits_for_a_slow_read_if_the_tasks_are_only_in_memory() {
+    let slow = async |text: String| {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        Ok(text)
+    };
+    let skills = Skills::new("Slow", "Repeats, slowly.").read_only("repeat", "Repeats", slow);
+    let host = Host::start_in(Data::local(), Server::new(skills).in_memory()).await;
+    let (http, engine) = (host.http.clone(), host.service.engine().clone());
+    let (reply, _) = tokio::join!(http.say("late"), async {
+        until(async || engine.gauges().running == 1).await;
+        host.stop().await
+    });
+    assert_eq!((state(&reply), &*text(&reply)), ("COMPLETED", "late"));
 }

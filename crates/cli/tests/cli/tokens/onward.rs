@@ -85,6 +85,25 @@ async fn across_three_agents_the_last_sees_the_first_user_and_both_actors() {
 }
 
 #[tokio::test]
+async fn a_drain_waits_for_a_read_that_needs_its_callers_token() {
+    let provider = Provider::start().await;
+    let mock = Mock::agent(&[REST], [opening("WORKING", Then::StayOpen)]).await;
+    let source = format!(
+        "upstream = '{}'\nread_only = true\noauth = {{ issuer = '{}', client_id = 'first', \
+         client_secret = 'first-secret', resource = 'urn:next', {EXCHANGE} }}",
+        mock.url, provider.url
+    );
+    let first = Agent::start(&provider, "first", &source).await;
+    let http = first.with(&user(&provider, "first", "read").await);
+    let id = http.begin("hi").await;
+    until(async || !mock.calls().is_empty()).await;
+    first.served.signal(rustix::process::Signal::TERM);
+    // Any other read would have been left for the next start by then, and the server would be gone.
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    assert_eq!(state(&http.get(&format!("/tasks/{id}")).await.json), "WORKING");
+}
+
+#[tokio::test]
 async fn a_middle_agent_cannot_widen_a_request() {
     let provider = Provider::start().await;
     let mock = Mock::agent(&[REST], [opening("COMPLETED", Then::Close)]).await;
