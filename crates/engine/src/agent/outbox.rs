@@ -199,6 +199,18 @@ impl Outbox {
         self.wait_until(|queue| queue.closed).await;
     }
 
+    /// Does what [`Self::closed`] does, but no longer counts as awaiting the stop once it is dropped.
+    pub(crate) async fn closed_meanwhile(&self) {
+        struct Restore<'a>(&'a Outbox, bool);
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.0.queue.lock().awaits_stop = self.1;
+            }
+        }
+        let _restore = Restore(self, self.queue.lock().awaits_stop);
+        self.closed().await;
+    }
+
     async fn wait_until(&self, condition: impl Fn(&OutboxQueue) -> bool) {
         loop {
             let changed = self.changed.notified();
@@ -207,5 +219,21 @@ impl Outbox {
             }
             changed.await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_step_that_listened_for_a_stop_gets_time_to_clean_up_only_while_it_lasts() {
+        let (during, after) = (Outbox::default(), Outbox::default());
+        let mut listening = Box::pin(during.closed_meanwhile());
+        assert_eq!((&mut listening).now_or_never(), None);
+        assert_eq!(after.closed_meanwhile().now_or_never(), None);
+        assert_eq!((during.close(), after.close()), (true, false));
     }
 }

@@ -23,6 +23,12 @@ impl Turn {
         self.outbox.redact(redactor);
     }
 
+    /// Resolves as [`Turn::stopped`] does, for one step of the work. Once this is dropped, the turn
+    /// gets no time to clean up, and so does not hold up a drain.
+    pub async fn stopped_meanwhile(&self) {
+        self.outbox.closed_meanwhile().await;
+    }
+
     /// Says that the turn needs something which is never stored, such as its caller's token. A drain
     /// then waits for the turn, even if it only reads or follows a job.
     pub fn need_this_process(&self) {

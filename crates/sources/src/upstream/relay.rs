@@ -161,7 +161,7 @@ impl TurnRelay<'_> {
         let opened = tokio::select! {
             biased;
             // With no bookmark yet, nothing else could tell the upstream.
-            () = self.turn.stopped(), if bookmark.is_none() => {
+            () = self.turn.stopped_meanwhile(), if bookmark.is_none() => {
                 if let Some(Ok(first)) = opening.await?.next().await {
                     let (task, caller) = (first.ids().unwrap_or_default().0, self.turn.caller());
                     self.upstream.cancel(task, Some(caller), self.turn.into()).await;

@@ -1,5 +1,6 @@
 //! Cancels a job at its API, when its task is canceled.
 
+use duta_engine::ext::SourceTurn;
 use duta_engine::{Caller, Failure};
 use duta_openapi::{ApiCallContext, ApiReply};
 use duta_skills::JobCanceler;
@@ -52,7 +53,7 @@ impl ApiCall<'_> {
         let mut sending = std::pin::pin!(self.send(self.input));
         tokio::select! {
             sent = &mut sending => return Ok(sent),
-            () = self.turn.stopped() => {}
+            () = self.turn.stopped_meanwhile() => {}
         }
         if let Ok(first) = sending.await {
             let status = JobStatus::of(self, &first, None);
