@@ -23,6 +23,7 @@ mod headers;
 mod limits;
 mod listing;
 mod metrics;
+mod name;
 mod reply;
 mod route;
 mod service;

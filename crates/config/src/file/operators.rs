@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::ConfigText;
 use super::auth::sha256_digest;
-use super::{Config, ConfigText};
 use crate::ConfigError;
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -21,15 +21,16 @@ pub(crate) struct OperatorTable {
 }
 
 impl OperatorTable {
-    pub(crate) fn build(&self, text: &ConfigText) -> Result<Operator, ConfigError> {
+    fn build(&self, text: &ConfigText) -> Result<Operator, ConfigError> {
         let Self { name, sha256 } = self;
         Operator::check_name(name.get_ref()).map_err(|error| text.at(name.span(), error))?;
         Ok(Operator { name: name.get_ref().as_str().into(), sha256: sha256_digest(sha256, text)? })
     }
 }
 
-impl Config {
-    pub(crate) fn operators(&self) -> Result<Vec<Operator>, ConfigError> {
-        self.operators.iter().map(|table| table.build(&self.text)).collect()
-    }
+pub(crate) fn build_operators(
+    tables: &[OperatorTable],
+    text: &ConfigText,
+) -> Result<Vec<Operator>, ConfigError> {
+    tables.iter().map(|table| table.build(text)).collect()
 }

@@ -6,6 +6,7 @@ use duta_server::{AdminSettings, Service, ServiceExt};
 
 use super::narrowing::{CredentialSet, UncheckedFile};
 use crate::ConfigError;
+use crate::file::operators::build_operators;
 use crate::file::{Config, ConfigText};
 
 pub(crate) struct ActiveCredentials {
@@ -43,11 +44,7 @@ impl ActiveCredentials {
         let tokens = AdminSettings {
             token: credentials.admin_token.as_deref().map(Into::into),
             metrics_token: credentials.metrics_token.as_deref().map(Into::into),
-            operators: credentials
-                .operators
-                .iter()
-                .map(|it| it.build(text))
-                .collect::<Result<_, _>>()?,
+            operators: build_operators(&credentials.operators, text)?,
             hosts: Vec::new(),
         };
         let replaced = tokens.check_form().and_then(|()| state.replace_auth(auth));

@@ -24,6 +24,7 @@ pub use source::{NOT_FOR_MCP, NOT_FOR_OPENAPI};
 pub use warnings::warnings;
 
 use crate::ConfigError;
+use crate::file::operators::build_operators;
 use crate::file::{Config, TlsTable};
 
 /// A configuration whose sources have been loaded.
@@ -69,7 +70,7 @@ impl Assembly {
     /// Loads the sources of each agent in turn, and stops at the first error.
     pub async fn load(config: &Config, mut options: AssemblyOptions) -> Result<Self, ConfigError> {
         let auth = config.auth.build(&config.text)?;
-        let operators = config.operators()?;
+        let operators = build_operators(&config.operators, &config.text)?;
         let egress_allow = config.egress.allow.iter().map(|rule| rule.0.clone()).collect();
         let context = LoadContext::new(config.limits.on_sources(), egress_allow)
             .map_err(|error| error.to_string())?;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use duta_trust::audit::{AuditFilter, is_erased};
 use duta_types::{Error, Json};
-use serde::Serialize;
 
 use crate::store::AuditPosition;
 use crate::{Engine, TaskId};
@@ -14,10 +13,10 @@ const FIRST_READ_BYTES: usize = 32 << 10;
 /// No index serves a filter, so a page makes at most this many reads, each twice as large as the
 /// last. Reads of the second after `until` are not counted, since a busy server fills them all.
 const READS: u32 = 8;
+const MAX_READ_BYTES: usize = FIRST_READ_BYTES << (READS - 1);
 
 /// Audit records, newest first. Their signatures have not been verified.
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Default)]
 pub struct AuditPage {
     /// About a hundred records, or as many as a bounded search found.
     pub records: Vec<Json>,
@@ -39,14 +38,12 @@ impl Engine {
         let mut before = next.or(until).unwrap_or(AuditPosition::END).min(AuditPosition::END);
         let floor = filter.since.max(filter.task.as_deref().and_then(TaskId::time_of));
         let (floor, mut records) = (floor.map_or(AuditPosition(0), AuditPosition::at), Vec::new());
-        let (end, mut counted) = (filter.until.map_or(AuditPosition::END, AuditPosition::at), 0);
-        let sizes = (0..).map(|read: u32| FIRST_READ_BYTES << read.min(READS - 1));
-        for bytes in sizes {
-            if counted == READS {
-                break;
-            }
+        let end = filter.until.map_or(AuditPosition::END, AuditPosition::at);
+        let (mut counted, mut bytes) = (0, FIRST_READ_BYTES);
+        while counted < READS {
             counted += u32::from(before <= end);
             let links = self.0.store.audit_links(before, bytes).await?;
+            bytes = MAX_READ_BYTES.min(bytes * 2);
             let is_last = links.last().is_none_or(|(position, _)| *position < floor);
             for (position, link) in links.iter().take_while(|(position, _)| *position >= floor) {
                 if records.len() >= PAGE_RECORDS {

@@ -11,6 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use crate::SettingsError;
+use crate::name::is_plain_name;
 
 pub(super) const MIN_TOKEN_BYTES: usize = crate::LONG_KEY_BYTES;
 /// What the audit trail calls whoever has the token in `admin.json`.
@@ -30,8 +31,7 @@ pub struct Operator {
 impl Operator {
     /// Refuses a name that could be taken for another in the audit trail.
     pub fn check_name(name: &str) -> Result<(), SettingsError> {
-        let plain = |c: char| c.is_ascii_alphanumeric() || ".@+-_".contains(c);
-        let why = if !(1..=128).contains(&name.len()) || !name.chars().all(plain) {
+        let why = if !is_plain_name(name) {
             "an operator's name is up to 128 letters, digits and `.@+-_`"
         } else if [FILE_OPERATOR, TOKEN_OPERATOR].contains(&name) {
             "that name stands for a token which names nobody"

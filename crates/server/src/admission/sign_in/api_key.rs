@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::header::{HeaderSecret, SecretDigest};
 use super::{SignInMethod, covers};
 use crate::SettingsError;
+use crate::name::is_plain_name;
 
 pub(crate) const KEY_HEADER: &str = "X-API-Key";
 /// A key of fewer bytes than this counts as one that could be guessed.
@@ -56,9 +57,7 @@ impl ApiKey {
 
 /// Checks a key by itself, and returns its digest.
 pub fn check_api_key(key: &ApiKey) -> Result<[u8; 32], SettingsError> {
-    // The name goes into a header and an environment variable.
-    let plain = |c: char| c.is_ascii_alphanumeric() || ".@+-_".contains(c);
-    if !(1..=128).contains(&key.caller.len()) || !key.caller.chars().all(plain) {
+    if !is_plain_name(&key.caller) {
         return Err(key.refuse("a caller's name is up to 128 letters, digits and `.@+-_`"));
     }
     key.digest.ok_or_else(|| key.refuse("it is empty, or has a line break or a space at one end"))
