@@ -1,6 +1,5 @@
 //! The result of an inner agent's turn, kept from its caller until the sale or purchase allows it.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use duta_engine::ext::*;
@@ -101,6 +100,6 @@ impl WithheldResult {
 
 /// The plan for a later turn of a sale or a purchase. It is public, since the call has already passed
 /// its rules and only the task's owner gets this far.
-pub(crate) fn continuation(skill: Arc<str>, carried: impl Any + Send + Sync) -> Plan {
-    Plan::run(Policy::effects().public(true)).for_skill(skill).continuing().taken_over(carried)
+pub(crate) fn continuation(skill: Arc<str>) -> Plan {
+    Plan::run(Policy::effects().public(true)).for_skill(skill).continuing()
 }

@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
-use duta_engine::overload::{Offload, Reservation};
+use duta_engine::overload::{Offload, Reservation, UnsentChunks};
 use futures_util::stream::{self, BoxStream, StreamFuture};
 use futures_util::{FutureExt, StreamExt};
 use http_body::{Frame, SizeHint};
@@ -27,6 +27,10 @@ pub struct Body {
     rest: BodyRest,
     /// Counts the body, or the first chunk of a stream. A stream counts its later chunks itself.
     memory: Option<Reservation>,
+    /// HTTP/2 takes a chunk from each of a connection's streams, whether or not the client reads.
+    unsent: Option<UnsentChunks>,
+    /// Whether the bytes are kept in a cache anyway, so that a slice of them need not be a copy.
+    is_cached: bool,
     _connection: Option<Box<dyn Send + Sync>>,
     standing: Standing,
 }
@@ -52,6 +56,10 @@ impl Body {
         Self::new(bytes, BodyRest::Chunks(VecDeque::new()))
     }
 
+    pub(crate) fn cached(bytes: Bytes) -> Self {
+        Self { is_cached: true, ..Self::whole(bytes) }
+    }
+
     /// A body that is all of `chunks`, which are not copied to join them.
     pub(crate) fn joined(chunks: impl Into<VecDeque<Bytes>>) -> Self {
         Self::new(Bytes::new(), BodyRest::Chunks(chunks.into()))
@@ -62,7 +70,15 @@ impl Body {
     }
 
     fn new(chunk: Bytes, rest: BodyRest) -> Self {
-        Self { chunk, rest, memory: None, _connection: None, standing: Standing::Unsigned }
+        Self {
+            chunk,
+            rest,
+            memory: None,
+            unsent: None,
+            is_cached: false,
+            _connection: None,
+            standing: Standing::Unsigned,
+        }
     }
 
     /// Its bytes, if it is in one piece.
@@ -87,6 +103,7 @@ impl Body {
     /// Takes over what its request holds.
     pub(crate) fn inherit(&mut self, Admission { memory, connection, .. }: Admission) {
         memory.cover_now(self.chunk.len());
+        self.unsent = connection.is_none().then(|| memory.unsent_chunks());
         // A small body is handed over at once, so its connection needs no more counting.
         let is_brief = self.whole_mut().is_some_and(|all| all.len() <= SLICE_BYTES);
         self._connection = connection.filter(|_| !is_brief).map(|it| Box::new(it) as _);
@@ -109,6 +126,9 @@ impl Body {
     fn next_slice(&mut self) -> Bytes {
         if self.chunk.len() <= SLICE_BYTES {
             return std::mem::take(&mut self.chunk);
+        }
+        if self.is_cached {
+            return self.chunk.split_to(SLICE_BYTES);
         }
         let slice = Bytes::copy_from_slice(&self.chunk[..SLICE_BYTES]);
         self.chunk.advance(SLICE_BYTES);
@@ -148,7 +168,10 @@ impl http_body::Body for Body {
                 None => return Poll::Ready(None),
             }
         }
-        let slice = self.next_slice();
+        let mut slice = self.next_slice();
+        if let Some(unsent) = &self.unsent {
+            slice = unsent.count(slice);
+        }
         if self.chunk.is_empty() {
             self.memory = None;
         }

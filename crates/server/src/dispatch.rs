@@ -83,7 +83,16 @@ async fn dispatch_with_extensions(
     // An extension may change a task for this caller alone.
     let exchange =
         Exchange { encoding: exchange.encoding.filter(|_| !active.has_hooks()), ..exchange };
-    match perform(exchange, &call, &cards, request).await? {
+    let is_read = matches!(
+        *request,
+        Request::GetTask(_) | Request::ListTasks(_) | Request::GetExtendedAgentCard(_)
+    );
+    let output = perform(exchange, &call, &cards, request).await?;
+    // Many reads may be under way at once, and none is counted before its reply is.
+    if is_read && !matches!(output, CallOutput::Encoded(_)) {
+        exchange.check_unread_replies(&call.caller)?;
+    }
+    match output {
         CallOutput::Encoded(task) => Ok(CallOutput::Encoded(task)),
         CallOutput::Whole(response) => active.on_response(response).map(CallOutput::Whole),
         CallOutput::Stream(stream) => Ok(CallOutput::Stream(match active.on_stream(stream)? {

@@ -31,6 +31,6 @@ impl CallLimits {
         };
         let commands = (kind == "exec").then(|| context.command_slots.clone());
         let bulkhead = Arc::new(Bulkhead::new(name, self.max_calls, commands));
-        Ok(SourceRoute { bulkhead, timeout: self.timeout })
+        Ok(SourceRoute { bulkhead, timeout: self.timeout, is_reserved: false })
     }
 }

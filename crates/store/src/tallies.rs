@@ -33,13 +33,29 @@ impl<G: Ord> TallyChanges<G> {
     /// How many more tasks wait in these groups than when the batch began.
     pub(crate) fn waiting(&self, groups: RangeInclusive<G>) -> i64 {
         let (first, last) = groups.into_inner();
-        let is_waiting = |state| WAITING_STATES.iter().any(|waiting| waiting.number() == state);
         let changes = self.0.range((first, u8::MIN)..=(last, u8::MAX));
         changes.filter(|((_, state), _)| is_waiting(*state)).map(|(_, change)| change).sum()
+    }
+
+    /// Whether the batch changes how many tasks wait in any group.
+    pub(crate) fn changes_waiting(&self) -> bool {
+        self.iter().any(|(_, state, change)| is_waiting(state) && change != 0)
+    }
+
+    /// Each group in which a count may have come to zero, and whether another count of it has grown.
+    pub(crate) fn drained_groups(&self) -> Vec<(&G, bool)> {
+        let changes = Vec::from_iter(self.iter());
+        let groups = changes.chunk_by(|one, next| one.0 == next.0);
+        let drained = groups.filter(|group| group.iter().any(|(.., change)| *change <= 0));
+        drained.map(|group| (group[0].0, group.iter().any(|(.., change)| *change > 0))).collect()
     }
 
     /// Each group and state that the batch has touched, with its net change, which may be zero.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&G, u8, i64)> + Clone {
         self.0.iter().map(|((group, state), change)| (group, *state, *change))
     }
+}
+
+fn is_waiting(state: u8) -> bool {
+    WAITING_STATES.iter().any(|waiting| waiting.number() == state)
 }

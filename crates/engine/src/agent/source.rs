@@ -56,15 +56,8 @@ impl Turn {
     /// Shows the task as queued during `wait`, for a source that has a queue of its own. The turn
     /// must not have done anything yet, since a restart meanwhile runs it again.
     pub async fn queued_for<T>(&self, wait: impl Future<Output = T>) -> T {
-        let (_paused, _queued) = (self.meter.pause(), self.source.as_ref().map(|it| it.queued()));
-        self.outbox.push(Emission::Queued(true)).await;
-        let Some(done) = self.engine.0.draining.run_until_cancelled(wait).await else {
-            self.outbox.leave();
-            return std::future::pending().await;
-        };
-        self.outbox.push(Emission::Queued(false)).await;
-        self.outbox.stored().await;
-        done
+        let _queued = self.source.as_ref().map(|source| source.queued());
+        self.shown_as_queued(wait).await
     }
 
     /// Says what a request has shown of the source's health.
@@ -138,6 +131,21 @@ impl Turn {
     pub fn log_context(&self) -> LogContext {
         let task = Some(LoggedTaskId::new(self.context.id, self.caller().is_shared()));
         LogContext { task, trace: self.trace().clone() }
+    }
+}
+
+impl Turn {
+    /// Has the task be `SUBMITTED` during `wait`. A server that is stopping leaves it so.
+    pub(super) async fn shown_as_queued<T>(&self, wait: impl Future<Output = T>) -> T {
+        let _paused = self.meter.pause();
+        self.outbox.push(Emission::Queued(true)).await;
+        let Some(done) = self.engine.0.draining.run_until_cancelled(wait).await else {
+            self.outbox.leave();
+            return std::future::pending().await;
+        };
+        self.outbox.push(Emission::Queued(false)).await;
+        self.outbox.stored().await;
+        done
     }
 }
 

@@ -7,6 +7,7 @@ use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use duta_types::{Artifact, Error, Json, Message, Metadata, Part, Task, TaskExt, TaskState};
 use futures_util::future::{FutureExt, OptionFuture};
@@ -16,9 +17,10 @@ use super::{
     AnyAgent, Emission, Failure, INTERNAL_ERROR, Incoming, Outbox, Outcome, Plan, PlanStep,
     Protection, StatusContent, Turn, TurnContext,
 };
-use crate::HumanSize;
 use crate::ext::*;
 use crate::log::{JOB_LOST, NEVER_RAN};
+use crate::overload::SourceRoute;
+use crate::{Caller, HumanSize};
 
 /// The room that a task needs beside its messages and its result.
 const SPARE_BYTES: usize = 32 << 10;
@@ -42,6 +44,12 @@ impl DeferredCall {
     /// The memo that the inner agent had left with the task.
     pub fn memo(&self) -> Option<&Json> {
         self.memo.as_ref()
+    }
+
+    /// The call as the inner agent is to see it.
+    fn incoming<'a>(&'a self, caller: &'a Caller, extensions: &'a [Arc<str>]) -> Incoming<'a> {
+        let first = Incoming::new(&self.message, &self.metadata, caller);
+        Incoming { memo: self.memo.as_ref(), extensions, ..first }
     }
 }
 
@@ -146,21 +154,35 @@ impl Plan {
         self.policy.may_need_approval()
     }
 
-    /// Refuses an input that the wrapper, which reads these `fields` of it, and the inner agent could
-    /// understand differently.
-    pub fn check_input(self, incoming: &Incoming<'_>, fields: &[String]) -> Result<(), Error> {
+    /// The input, unless the wrapper, which reads these `fields` of it, and the inner agent could
+    /// understand it differently.
+    pub fn checked_input(self, incoming: &Incoming<'_>, fields: &[String]) -> Result<Json, Error> {
         if let PlanStep::Refuse(error) = self.step {
             return Err(error);
         }
-        self.policy.check_spelling(&self.read_input(incoming.message)?.1, &fields)
+        let (input, tree) = self.read_input(incoming.message)?;
+        self.policy.check_spelling(&tree, &fields).map(|()| input)
     }
 
     /// Makes this a turn of the wrapper's own, under the same rules. The turn is stored before it
     /// starts, and is resumed after a restart.
     pub fn taken_over(mut self, carried: impl Any + Send + Sync) -> Self {
         self.policy.read_only = false;
-        // The call takes its turn at its source only when it is run.
         Self { step: PlanStep::Run, route: None, ..self }.able_to_resume().carrying(carried)
+    }
+
+    /// Has the wrapper's turn queue at the source that `agent` needs for `call`. The wrapper then
+    /// does nothing, such as taking a payment, until the call can start.
+    pub fn reserving(
+        self,
+        agent: &AnyAgent,
+        incoming: &Incoming<'_>,
+        call: Option<&DeferredCall>,
+    ) -> Self {
+        let plan =
+            call.map(|call| agent.plan(&call.incoming(incoming.caller, incoming.extensions)));
+        let route = plan.and_then(|plan| plan.route);
+        Self { route: route.map(|route| SourceRoute { is_reserved: true, ..route }), ..self }
     }
 }
 
@@ -178,6 +200,17 @@ impl Turn {
     /// saved bookmark.
     pub async fn protect(&self, protection: Protection) {
         self.outbox.push(Emission::Protection(protection)).await;
+    }
+
+    /// Lets others have the turn's [reserved](WrapperPlan::reserving) slot during `wait`, and then
+    /// queues for it again. The error is the reason why the turn gets none.
+    pub async fn without_slot(&self, wait: impl Future<Output = ()>) -> Result<(), String> {
+        self.source.iter().for_each(|source| source.release_slot());
+        wait.await;
+        match self.source.as_ref().filter(|source| !source.try_start()) {
+            Some(source) => self.shown_as_queued(source.start(self.queue_limit())).await,
+            None => Ok(()),
+        }
     }
 
     /// How `agent` reads `call` now. `None` if it would not run the call for this caller.
@@ -207,7 +240,10 @@ impl Turn {
             PlanStep::Run if may_run => {
                 let is_read_only = plan.policy.is_read_only();
                 let source = plan.route.map(|route| {
-                    self.engine.source_call(route, &self.call, plan.skill, is_read_only)
+                    let mut source =
+                        self.engine.source_call(route, &self.call, plan.skill, is_read_only);
+                    self.source.iter().for_each(|reserved| source.take_reserved(reserved));
+                    source
                 });
                 let turn = Self {
                     carried: plan.carried,
@@ -231,9 +267,9 @@ impl Turn {
             return Ok(CapturedTurn::failed(self.too_large()));
         }
         let (outbox, source) = (Arc::clone(&turn.outbox), turn.source.clone());
+        // A turn that is resumed after a restart may find its source full.
         if let Some(source) = source.as_ref().filter(|it| self.job().is_none() && !it.try_start())
-            // Half of the turn's time is left for the work.
-            && let Err(why) = source.start(self.engine.0.limits.turn_timeout / 2).await
+            && let Err(why) = source.start(self.queue_limit()).await
         {
             return Ok(CapturedTurn::Failed {
                 reason: format!("{why} {NEVER_RAN}"),
@@ -312,13 +348,13 @@ impl Turn {
     }
 
     fn plan_for(&self, agent: &AnyAgent, call: &DeferredCall, wants_input: bool) -> Plan {
-        agent.plan(&Incoming {
-            memo: call.memo.as_ref(),
-            extensions: &self.call.extensions,
-            has_job: self.job().is_some(),
-            wants_input,
-            ..Incoming::new(&call.message, &call.metadata, self.caller())
-        })
+        let incoming = call.incoming(self.caller(), &self.call.extensions);
+        agent.plan(&Incoming { has_job: self.job().is_some(), wants_input, ..incoming })
+    }
+
+    /// How long a turn that has begun waits for a slot. Half of its time is left for the work.
+    fn queue_limit(&self) -> Duration {
+        self.engine.0.limits.turn_timeout / 2
     }
 
     fn inner_turn(&self, DeferredCall { message, metadata, memo }: &DeferredCall) -> Self {

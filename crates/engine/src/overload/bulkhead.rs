@@ -48,6 +48,8 @@ pub struct SourceRoute {
     pub bulkhead: Arc<Bulkhead>,
     /// How long the source may be silent, if the operator has said so.
     pub timeout: Option<Duration>,
+    /// Whether the turn is a wrapper's, which only holds the slot until it runs the call.
+    pub is_reserved: bool,
 }
 
 /// How busy a source is.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use bytes::Bytes;
 use duta_types::{Error, ErrorExt, ErrorKind, Json, MAX_VALUES, Message};
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -27,6 +28,8 @@ const MAX_WAIT: Duration = Duration::from_secs(5);
 const VALUE_BYTES: usize = 32;
 /// What a part, or a field of metadata, counts for beside its content.
 const ITEM_BYTES: usize = 256;
+/// What a chunk that waits to be sent counts for beside its bytes, which is about an HTTP/2 stream.
+const CHUNK_BYTES: usize = 1 << 10;
 /// How many callers may be past the budget at once, each with one piece of work.
 const OVERDRAFTS: usize = 2;
 
@@ -50,6 +53,17 @@ struct BudgetQueues {
 /// given back when its last clone is dropped.
 #[derive(Clone)]
 pub struct Reservation(Arc<ReservationState>);
+
+/// Counts the chunks of one reply, for as long as a connection has yet to send them.
+pub struct UnsentChunks {
+    budget: MemoryBudget,
+    owner: Owner,
+}
+
+struct CountedChunk {
+    bytes: Bytes,
+    _ticket: Ticket<Owner>,
+}
 
 struct ReservationState {
     budget: MemoryBudget,
@@ -85,11 +99,18 @@ impl MemoryBudget {
         self.0.bytes.load()
     }
 
+    /// Refuses a caller who holds more than even its reserve. That comes of replies which were too
+    /// small to wait for room, and which it does not read.
+    pub fn check_reserve(&self, owner: &Owner) -> Result<(), Error> {
+        let is_spent = self.0.bytes.held_by(owner) > self.0.capacity / 4 * 3;
+        if is_spent { Err(self.refusal(owner)) } else { Ok(()) }
+    }
+
     /// Refuses new work of a caller whose earlier work has long been waiting for room.
     pub(crate) fn check(&self, owner: &Owner) -> Result<(), Error> {
         match self.0.bytes.backlog(owner) {
             Some(backlog) if backlog.age > MAX_WAIT => Err(self.refusal(owner)),
-            _ => Ok(()),
+            _ => self.check_reserve(owner),
         }
     }
 
@@ -111,6 +132,11 @@ impl Reservation {
     /// The bytes that it covers.
     pub fn covered(&self) -> usize {
         self.0.covered.load(Relaxed)
+    }
+
+    /// A count of its caller's for the chunks of a reply.
+    pub fn unsent_chunks(&self) -> UnsentChunks {
+        UnsentChunks { budget: self.0.budget.clone(), owner: self.0.owner.clone() }
     }
 
     /// Makes it cover `bytes`, or refuses if the wait for that would be long. This is for a request
@@ -231,6 +257,20 @@ impl Reservation {
             Some(share) => share.merge(ticket),
             none => *none = Some(ticket),
         }
+    }
+}
+
+impl UnsentChunks {
+    /// The same `bytes`, which count until they are dropped.
+    pub fn count(&self, bytes: Bytes) -> Bytes {
+        let _ticket = self.budget.0.bytes.force(&self.owner, bytes.len() + CHUNK_BYTES);
+        Bytes::from_owner(CountedChunk { bytes, _ticket })
+    }
+}
+
+impl AsRef<[u8]> for CountedChunk {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

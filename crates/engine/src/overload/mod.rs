@@ -22,7 +22,7 @@ pub use capacity::{admin_connections, default_max_connections, descriptor_load};
 pub use fair_queue::{Backlog, FairQueue, QueueLoad, Share, Ticket};
 pub use health::SourceSignal;
 pub(crate) use memory::{FIRST_READ, weight_of};
-pub use memory::{MemoryBudget, Reservation};
+pub use memory::{MemoryBudget, Reservation, UnsentChunks};
 pub(crate) use meter::TurnMeter;
 pub use offload::{Offload, offload_if_large};
 pub use source_call::Slot;

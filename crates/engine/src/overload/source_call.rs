@@ -30,6 +30,8 @@ pub(crate) struct SourceCall {
     /// The `timeout` that the operator has set.
     timeout: Option<Duration>,
     is_read_only: bool,
+    /// See [`SourceRoute::is_reserved`].
+    is_reserved: bool,
     /// Whether the call was let past an open breaker.
     is_probe: bool,
     slot: Mutex<Option<Slot>>,
@@ -49,15 +51,31 @@ pub(crate) struct Queued<'a>(&'a SourceQueues);
 impl SourceCall {
     /// A call that has no slot yet.
     pub(crate) fn new(
-        SourceRoute { bulkhead, timeout }: SourceRoute,
+        SourceRoute { bulkhead, timeout, is_reserved }: SourceRoute,
         call: &AgentCall,
         skill: Option<Arc<str>>,
         is_read_only: bool,
         known: &Bulkheads,
     ) -> Self {
-        let queues = known.queues(&call.agent, &bulkhead);
-        let (owner, slot) = (call.caller.owner().clone(), Mutex::default());
-        Self { bulkhead, queues, owner, skill, timeout, is_read_only, is_probe: false, slot }
+        Self {
+            queues: known.queues(&call.agent, &bulkhead),
+            bulkhead,
+            owner: call.caller.owner().clone(),
+            skill,
+            timeout,
+            is_read_only,
+            is_reserved,
+            is_probe: false,
+            slot: Mutex::default(),
+        }
+    }
+
+    /// Takes over the slot that a wrapper's turn has `reserved`, if that is at the same source.
+    pub(crate) fn take_reserved(&mut self, reserved: &Self) {
+        let slot = reserved.slot.lock().take();
+        if Arc::ptr_eq(&self.queues, &reserved.queues) {
+            (*self.slot.get_mut(), self.is_probe) = (slot, reserved.is_probe);
+        }
     }
 
     /// Counts the turn among its caller's tasks at the source, until the ticket is dropped.
@@ -94,7 +112,7 @@ impl SourceCall {
         Ok(counted)
     }
 
-    /// Takes a slot if one is free and the source is not paused, and says whether it did.
+    /// Takes a slot if one is free and the source is not paused, and says whether the call has one.
     pub(crate) fn try_start(&self) -> bool {
         let (calls, commands) = (&self.queues.calls, &self.bulkhead.commands);
         let free_slot = || {
@@ -106,10 +124,11 @@ impl SourceCall {
             let (user, count) = self.descriptors();
             Some(Slot { _call, _command, _descriptors: descriptors().try_take(&user, count)? })
         };
-        let slot = self.pause().is_none().then(free_slot).flatten();
-        let has_slot = slot.is_some();
-        *self.slot.lock() = slot;
-        has_slot
+        let mut slot = self.slot.lock();
+        if slot.is_none() && self.pause().is_none() {
+            *slot = free_slot();
+        }
+        slot.is_some()
     }
 
     /// Waits in the queue until the turn has a slot. The error is the reason why it gets none.
@@ -164,7 +183,8 @@ impl SourceCall {
         outbox: &Outbox,
         own_pauses: usize,
     ) -> String {
-        let Some(limit) = self.timeout.or(self.is_read_only.then_some(READ_TIMEOUT)) else {
+        let limit = self.timeout.or(self.is_read_only.then_some(READ_TIMEOUT));
+        let Some(limit) = limit.filter(|_| !self.is_reserved) else {
             return std::future::pending().await;
         };
         // An upstream that has made a task has answered, and may well work on it in silence.

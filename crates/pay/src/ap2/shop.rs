@@ -8,10 +8,10 @@ use std::time::Duration;
 use duta_engine::ext::*;
 use duta_engine::{Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Profile, Released, Turn};
 use duta_trust::Es256Key;
-use duta_types::{AgentExtension, Error};
+use duta_types::{AgentExtension, Error, Json};
 use serde_json::json;
 
-use super::purchase::{PURCHASE_FIELD, Purchase, PurchaseTurn, fields_of};
+use super::purchase::{PURCHASE_FIELD, Purchase, PurchaseTurn, cart_call, fields_of};
 use super::{EXTENSION, Party, Trusted};
 use crate::wrapper_state::WrapperState;
 use crate::{ledger, withheld};
@@ -94,11 +94,11 @@ pub struct Merchant {
 impl Merchant {
     /// Mandates are checked against the cart, so the cart skill and the order skill must read the
     /// input in the same way.
-    fn check_input(&self, incoming: &Incoming<'_>) -> Result<(), Error> {
+    fn checked_input(&self, incoming: &Incoming<'_>) -> Result<Json, Error> {
         let skills = [&self.shop.cart, &self.shop.order].into_iter();
         let fields = skills.filter_map(|skill| fields_of(&self.inner, skill)).flatten();
         let names = Vec::from_iter(fields.map(|(name, _)| name).chain([PURCHASE_FIELD.to_owned()]));
-        self.inner.plan(&incoming.wanting_input()).check_input(incoming, &names)
+        self.inner.plan(&incoming.wanting_input()).checked_input(incoming, &names)
     }
 }
 
@@ -123,13 +123,19 @@ impl Agent for Merchant {
         let order = &*self.shop.order;
         let begun = Purchase::resumed(incoming).or_else(|| Purchase::read(incoming.memo()));
         if let Some(purchase) = begun {
-            return withheld::continuation(order.into(), purchase);
+            let call = purchase.order_for(incoming.message()).cloned();
+            let plan = withheld::continuation(order.into()).taken_over(purchase);
+            return plan.reserving(&self.inner, incoming, call.as_ref());
         }
         let plan = self.inner.plan(incoming);
         let is_asked = self.shop.is_required || incoming.has_extension(EXTENSION);
         match plan.starts_work(incoming) && plan.skill() == Some(order) && is_asked {
-            true => match self.check_input(incoming) {
-                Ok(()) => plan.taken_over(Purchase::new(incoming.into())),
+            true => match self.checked_input(incoming) {
+                Ok(input) => {
+                    let cart = cart_call(&self.inner, &self.shop.cart, &input);
+                    let plan = plan.taken_over(Purchase::new(incoming.into()));
+                    plan.reserving(&self.inner, incoming, Some(&cart))
+                }
                 Err(error) => Plan::refuse(error).for_skill(order),
             },
             false => plan,

@@ -41,7 +41,13 @@ impl Priced {
             ]);
         }
         sale.call = (&answer).into();
-        plan.taken_over(sale)
+        self.plan_sale(plan, incoming, sale)
+    }
+
+    /// Makes `plan` a turn of `sale`. One that may run the work first queues at the work's source.
+    fn plan_sale(&self, plan: Plan, incoming: &Incoming<'_>, sale: Sale) -> Plan {
+        let work = sale.work_for(incoming.message()).cloned();
+        plan.taken_over(sale).reserving(&self.inner, incoming, work.as_ref())
     }
 }
 
@@ -78,7 +84,9 @@ impl Agent for Priced {
     }
 
     fn plan(&self, incoming: &Incoming<'_>) -> Plan {
-        let continue_sale = |sale: Sale| withheld::continuation(sale.skill.as_str().into(), sale);
+        let continue_sale = |sale: Sale| {
+            self.plan_sale(withheld::continuation(sale.skill.as_str().into()), incoming, sale)
+        };
         match (Sale::resumed(incoming), Sale::read(incoming.memo())) {
             (Some(sale), _) => return continue_sale(sale),
             (None, Some(sale)) if sale.stage == SaleStage::Working => {
@@ -96,7 +104,7 @@ impl Agent for Priced {
         let mut sale = Sale::new(skill.clone(), incoming.into(), self.till.terms(*price));
         sale.is_one_shot =
             incoming.message().metadata.contains_key(TOOL_CALL) && !plan.may_need_approval();
-        plan.taken_over(sale)
+        self.plan_sale(plan, incoming, sale)
     }
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {

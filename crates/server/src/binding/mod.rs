@@ -172,6 +172,15 @@ impl<'a> Exchange<'a> {
         Ok((caller, body))
     }
 
+    /// Refuses to add a reply to those that fill the caller's memory. On HTTP/1, the limit on
+    /// connections already bounds them.
+    pub(crate) fn check_unread_replies(self, caller: &Caller) -> Result<(), Error> {
+        match self.head.version {
+            http::Version::HTTP_2 => self.engine.memory().check_reserve(caller.owner()),
+            _ => Ok(()),
+        }
+    }
+
     /// The same exchange, for a binding that writes a task with this `encoding`.
     fn with_encoding(self, encoding: Encoding) -> Self {
         Self { encoding: Some(encoding), ..self }

@@ -12,6 +12,7 @@ use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use sha2::{Digest, Sha256};
 
+use crate::Body;
 use crate::compression::{self, GZIP};
 use crate::reply::{self, Reply};
 
@@ -43,8 +44,8 @@ impl CachedDocument {
             }
             None => head.headers.get(IF_MODIFIED_SINCE) == Some(&self.modified),
         };
-        let mut reply =
-            reply::whole(media_type, if unchanged { Bytes::new() } else { bytes.clone() });
+        let body = Body::cached(if unchanged { Bytes::new() } else { bytes.clone() });
+        let mut reply = reply::typed(media_type, body);
         if unchanged {
             *reply.status_mut() = StatusCode::NOT_MODIFIED;
         } else if is_compressed {

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use duta_engine::overload::Offload;
@@ -32,6 +32,19 @@ const REFUSAL_DELAY: Duration = Duration::from_millis(15);
 /// The most streams on one connection. A gRPC client uses a single connection, so this is above the
 /// default `max_streams`. The client then gets that limit's error and does not just wait.
 const HTTP2_STREAMS: u32 = 2048;
+
+static HTTP: LazyLock<Builder<TokioExecutor>> = LazyLock::new(|| {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().max_buf_size(BUFFER_BYTES);
+    let mut http2 = builder.http2();
+    http2.timer(TokioTimer::new());
+    http2.keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_AFTER * 4);
+    http2.max_concurrent_streams(HTTP2_STREAMS).max_send_buf_size(BUFFER_BYTES);
+    http2.max_header_list_size(BUFFER_BYTES as u32);
+    // With the default limit, 20 calls that are canceled at once would close the whole connection.
+    http2.max_pending_accept_reset_streams(HTTP2_STREAMS as usize);
+    builder
+});
 
 /// What is known of the other end, for as long as the connection lasts.
 #[derive(Clone, Copy)]
@@ -98,16 +111,7 @@ async fn serve_http(
             Ok::<_, Infallible>(reply)
         }))
     });
-    let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().max_buf_size(BUFFER_BYTES);
-    let mut http2 = builder.http2();
-    http2.timer(TokioTimer::new());
-    http2.keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_AFTER * 4);
-    http2.max_concurrent_streams(HTTP2_STREAMS).max_send_buf_size(BUFFER_BYTES);
-    http2.max_header_list_size(BUFFER_BYTES as u32);
-    // With the default limit, 20 calls that are canceled at once would close the whole connection.
-    http2.max_pending_accept_reset_streams(HTTP2_STREAMS as usize);
-    let mut connection = pin!(builder.serve_connection(socket, handler));
+    let mut connection = pin!(HTTP.serve_connection(socket, handler));
     while let Either::Right((CloseReason::Idle | CloseReason::Shutdown, _)) =
         select(connection.as_mut(), watchdog.ended()).await
     {

@@ -116,12 +116,18 @@ impl McpHttpClient {
         response: Response,
         bytes_read: Arc<AtomicUsize>,
     ) -> BoxStream<'static, Result<Sse, McpError>> {
-        let limit = self.limit;
-        let bytes = response.stream().map(move |chunk| {
-            let chunk = chunk.map_err(|_| McpError::Disconnected)?;
-            match bytes_read.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() > limit {
-                true => Err(McpError::TooLarge(limit)),
-                false => Ok(chunk),
+        let (limit, inbox) = (self.limit, Arc::clone(&self.inbox));
+        let bytes = response.stream().then(move |chunk| {
+            let size = chunk.as_ref().map_or(0, |chunk| chunk.len());
+            let read = bytes_read.fetch_add(size, Ordering::Relaxed) + size;
+            // A session's stream outlasts the call that opened it, and so that call's meter.
+            let meter = inbox.meter();
+            async move {
+                if read > limit {
+                    return Err(McpError::TooLarge(limit));
+                }
+                meter.note_bytes(read).await;
+                chunk.map_err(|_| McpError::Disconnected)
             }
         });
         let error = |error| match error {

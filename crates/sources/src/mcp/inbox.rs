@@ -109,8 +109,11 @@ impl Inbox {
     /// The meter for what arrives on a connection that serves one caller. A shared connection is read
     /// one message at a time, and must not wait for any one caller's memory.
     pub(super) fn meter(&self) -> Meter {
+        if !self.is_private {
+            return Meter::default();
+        }
         let calls = self.calls.lock();
-        let open = calls.values().find(|call| self.is_private && !call.listener.events.is_closed());
+        let open = calls.values().find(|call| !call.listener.events.is_closed());
         open.map(|call| call.listener.meter.clone()).unwrap_or_default()
     }
 

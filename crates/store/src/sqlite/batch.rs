@@ -66,6 +66,8 @@ pub(super) struct WriterCache {
     data_version: i64,
     /// The ids of recently used groups, which are the rows of the table `owners`.
     groups: HashMap<(Arc<str>, Owner, Scopes), i64>,
+    /// For recent owners on an agent: their groups, and how many tasks wait in each.
+    waiting: HashMap<(Arc<str>, Owner), WaitingByGroup>,
     /// The day of the last charge. The spending of older days has been deleted.
     spending_day: Option<i64>,
     pub(super) tip: ChainTip,
@@ -183,8 +185,6 @@ struct SqliteBatch<'a> {
     cache: WriterCache,
     tallies: TallyChanges<i64>,
     usage: UsageChanges,
-    /// For each owner on an agent: its groups, and how many tasks waited in each before this batch.
-    stored_waiting: HashMap<(Arc<str>, Owner), WaitingByGroup>,
 }
 
 type WaitingByGroup = Vec<(i64, i64)>;
@@ -203,13 +203,7 @@ impl<'a> SqliteBatch<'a> {
         if data_version != cache.data_version {
             cache = WriterCache { data_version, ..WriterCache::default() };
         }
-        Ok(Self {
-            db,
-            cache,
-            tallies: TallyChanges::default(),
-            usage: UsageChanges::default(),
-            stored_waiting: HashMap::default(),
-        })
+        Ok(Self { db, cache, tallies: TallyChanges::default(), usage: UsageChanges::default() })
     }
 
     fn add_link(&mut self, records: Vec<u8>, keyring: &Keyring) -> Result<()> {
@@ -387,7 +381,7 @@ impl<'a> SqliteBatch<'a> {
                 let sql = "INSERT INTO owners (agent, name, anonymous, scopes) VALUES (?, ?, ?, ?)";
                 let TaskHead { agent, owner, scopes, .. } = head;
                 let row = params![&**agent, owner.as_str(), owner.is_anonymous(), scopes.as_str()];
-                self.stored_waiting.remove(&(Arc::clone(agent), owner.clone()));
+                self.cache.waiting.remove(&(Arc::clone(agent), owner.clone()));
                 self.db.prepare_cached(sql)?.insert(row)?
             }
         };
@@ -404,7 +398,7 @@ impl<'a> SqliteBatch<'a> {
         let sql = "SELECT id, (SELECT coalesce(sum(count), 0) FROM tallies
                                WHERE owner = id AND state IN (?, ?))
                    FROM owners WHERE agent = ? AND name = ?";
-        let stored = match self.stored_waiting.entry((head.agent.clone(), head.owner.clone())) {
+        let stored = match self.cache.waiting.entry((head.agent.clone(), head.owner.clone())) {
             hash_map::Entry::Occupied(known) => known.into_mut(),
             hash_map::Entry::Vacant(unknown) => {
                 let mut sums = self.db.prepare_cached(sql)?;
@@ -463,14 +457,18 @@ impl<'a> SqliteBatch<'a> {
         for (group, state, change) in self.tallies.iter().filter(|(.., change)| *change != 0) {
             add.execute(params![group, state, change])?;
         }
-        for (group, ..) in self.tallies.iter().filter(|(.., change)| *change <= 0) {
+        for (group, has_gained) in self.tallies.drained_groups() {
             let sql = "DELETE FROM tallies WHERE owner = ? AND count = 0";
             self.db.prepare_cached(sql)?.execute([group])?;
             let sql = "DELETE FROM owners
                        WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM tallies WHERE owner = ?1)";
-            if self.db.prepare_cached(sql)?.execute([group])? > 0 {
+            if !has_gained && self.db.prepare_cached(sql)?.execute([group])? > 0 {
                 self.cache.groups.retain(|_, id| id != group);
+                self.cache.waiting.clear();
             }
+        }
+        if self.tallies.changes_waiting() || self.cache.waiting.len() > MAX_CACHED_GROUPS {
+            self.cache.waiting.clear();
         }
         Ok(self.cache)
     }

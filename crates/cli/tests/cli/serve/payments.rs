@@ -10,6 +10,7 @@ mod evidence;
 mod jobs;
 pub(super) mod mandates;
 mod mishaps;
+mod queues;
 mod selling;
 
 use serde_json::Value;

@@ -23,7 +23,7 @@ pub(crate) const PURCHASE_FIELD: &str = "ap2";
 type SkillFields = BTreeMap<String, Json>;
 
 impl PurchaseTurn<'_> {
-    /// Calls the cart's skill with those fields of the order that it takes.
+    /// Has the cart's skill price the order.
     pub(super) async fn price(&self) -> Result<Result<Cart, WithheldResult>, Failure> {
         let preview = |call| self.turn.preview(self.inner, call);
         let Some(CallPreview { input, .. }) = preview(&self.purchase.call) else {
@@ -31,13 +31,7 @@ impl PurchaseTurn<'_> {
             return Ok(Err(WithheldResult::failure(why)));
         };
         let skill = &self.shop.cart;
-        let call = match (input.to::<SkillFields>(), fields_of(self.inner, skill)) {
-            (Ok(mut fields), Some(known)) => {
-                fields.retain(|name, _| known.contains_key(name));
-                call(skill, &fields)
-            }
-            _ => call(skill, &input),
-        };
+        let call = cart_call(self.inner, skill, &input);
         if !preview(&call).is_some_and(|it| *it.skill == **skill && it.is_read_only) {
             let why = "it is not a read-only skill that takes this input from this caller";
             return Ok(Err(self.no_cart(why)));
@@ -84,6 +78,17 @@ impl PurchaseTurn<'_> {
         }
         order.message.metadata.insert(PURCHASE_FIELD.to_owned(), details.into());
         order
+    }
+}
+
+/// A call of the cart's `skill`, with those fields of the order's `input` that it takes.
+pub(crate) fn cart_call(agent: &AnyAgent, skill: &str, input: &Json) -> DeferredCall {
+    match (input.to::<SkillFields>(), fields_of(agent, skill)) {
+        (Ok(mut fields), Some(known)) => {
+            fields.retain(|name, _| known.contains_key(name));
+            call(skill, &fields)
+        }
+        _ => call(skill, input),
     }
 }
 

@@ -9,7 +9,7 @@ mod records;
 use duta_engine::ext::*;
 use duta_engine::{AnyAgent, DeferredCall, DocumentStore, Failure, Protection, Turn};
 use duta_trust::Es256KeyExt;
-use duta_types::{Part, Timestamp};
+use duta_types::{Message, Part, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -21,7 +21,7 @@ use super::{CHECKOUT, Mandates, Shop};
 use crate::ledger;
 use crate::withheld::WithheldResult;
 use crate::wrapper_state::WrapperState;
-pub(super) use calls::{PURCHASE_FIELD, fields_of};
+pub(super) use calls::{PURCHASE_FIELD, cart_call, fields_of};
 use records::{OrderOutcome, UNKNOWN};
 
 #[derive(Serialize, Deserialize)]
@@ -57,6 +57,12 @@ pub(super) struct PurchaseTurn<'a> {
 impl Purchase {
     pub(super) fn new(call: DeferredCall) -> Self {
         Self { call, checkout_jwt: None, stage: PurchaseStage::Offered }
+    }
+
+    /// The order, if a turn with `message` may get as far as placing it.
+    pub(super) fn order_for(&self, message: &Message) -> Option<&DeferredCall> {
+        let is_offered = matches!(self.stage, PurchaseStage::Offered);
+        (is_offered && Mandates::in_message(message).is_some()).then_some(&self.call)
     }
 
     /// Issues the receipts of a purchase whose task was canceled or timed out.

@@ -127,7 +127,9 @@ impl SaleTurn<'_> {
         }
         let pause = last.map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last * 2));
         // Calls that came together must not all go to the facilitator together.
-        tokio::time::sleep(pause.mul_f64(0.5 + rand::random::<f64>())).await;
+        let wait = tokio::time::sleep(pause.mul_f64(0.5 + rand::random::<f64>()));
+        // The earlier work may need the slot, to poll its job.
+        self.turn.without_slot(wait).await.map_err(|_| AcceptError::Unavailable)?;
         if payment.has_too_little_time() {
             let mut refusal =
                 PaymentRefusal::of("invalid_exact_evm_payload_authorization_valid_before", "");

@@ -11,8 +11,8 @@ mod work;
 
 use duta_engine::ext::*;
 use duta_engine::{AnyAgent, DeferredCall, DocumentStore, Failure, Turn};
-use duta_types::x402::{ERROR, RECEIPTS, REQUIRED, STATUS};
-use duta_types::{Artifact, Json, Metadata, Part, Timestamp};
+use duta_types::x402::{ERROR, PAYLOAD, RECEIPTS, REQUIRED, STATUS};
+use duta_types::{Artifact, Json, Message, Metadata, Part, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -92,6 +92,12 @@ impl Sale {
             result: None,
             receipts: Vec::new(),
         }
+    }
+
+    /// The call, if a turn with `message` may get as far as running it.
+    pub(super) fn work_for(&self, message: &Message) -> Option<&DeferredCall> {
+        let is_paid = self.stage != SaleStage::Offered || message.metadata.contains_key(PAYLOAD);
+        (is_paid && self.result.is_none()).then_some(&self.call)
     }
 
     fn payment_id(&self) -> Option<String> {

@@ -195,6 +195,7 @@ impl McpCall<'_> {
         if params.cursor.as_ref().is_some_and(|cursor| !cursor.is_empty()) {
             return Err(McpErrorReply::params("the list has one page; leave out `cursor`"));
         }
+        self.exchange.check_unread_replies(&self.caller)?;
         let list = if params.hops().is_some() { Catalog::own_list } else { Catalog::list };
         let mut reply =
             self.page(List { tools: list(&self.catalog, &self.caller, self.client.version) });

@@ -131,6 +131,36 @@ async fn unread_results_use_up_only_their_own_callers_share() {
 }
 
 #[tokio::test]
+async fn small_replies_that_an_http2_client_does_not_take_count_against_its_caller() {
+    let shell = Shell::new();
+    let server =
+        Shared::start(&shell, "limits.max_in_flight = '8 MiB'\n[[agents.a.sources]]\necho = true")
+            .await;
+    let task = server.greedy.say(&"x".repeat(20_000)).await["task"]["id"].take();
+    let url = server.served.url.trim_end_matches('/');
+    let socket = TcpStream::connect(&url["http://".len()..]).await.unwrap();
+    // The server may send only the start of each reply.
+    let handshake = h2::client::Builder::new()
+        .initial_window_size(1024)
+        .initial_connection_window_size(1 << 20)
+        .handshake::<_, &[u8]>(socket);
+    let (mut client, connection) = handshake.await.unwrap();
+    let connection = tokio::spawn(connection);
+    let replies = (0..1000).map(|_| {
+        let request = http::Request::get(format!("{url}/tasks/{}", task.as_str().unwrap()));
+        let request = request.header("x-api-key", "greedy").header("a2a-version", "1.0");
+        client.send_request(request.body(()).unwrap(), true).unwrap().0
+    });
+    let replies = in_time(join_all(replies)).await;
+    let served = replies.iter().filter(|reply| reply.as_ref().unwrap().status() == 200).count();
+    assert!((50..200).contains(&served), "{served}");
+    assert!(server.metric(USED).await.unwrap() < 8 * MIB);
+    assert_eq!(state(&server.quiet.say("ok").await), "COMPLETED");
+    connection.abort();
+    server.until_metric(USED, 0).await;
+}
+
+#[tokio::test]
 async fn a_restart_takes_up_large_tasks_only_as_there_is_room_and_loses_none() {
     let shell = Shell::new();
     let command = "[[agents.a.sources]]\nread_only = true\nmax_calls = 1\n\
