@@ -46,8 +46,8 @@ pub(crate) struct LoadShedder {
     starts: FairQueue<Party>,
     /// The starts that have been used, and are yet to be given back.
     spent: Mutex<Vec<Ticket<Party>>>,
-    /// How many calls may be refused for a long queue. Each batch of starts adds one.
-    refusals: AtomicUsize,
+    /// The starts that have not yet been set against a refusal for a long queue.
+    unmatched_starts: AtomicUsize,
     /// The HTTP/1 connections that have a call in progress.
     connections: FairQueue<Party>,
     repeat_checks: RateLimiter,
@@ -67,7 +67,7 @@ impl LoadShedder {
         Self {
             starts: FairQueue::new(STARTS_PER_ROUND, Share::AllIfAlone),
             spent: Mutex::default(),
-            refusals: AtomicUsize::new(0),
+            unmatched_starts: AtomicUsize::new(0),
             connections: FairQueue::new(max_connections, Share::Most),
             repeat_checks: RateLimiter::new("", "", &[rate]),
         }
@@ -113,8 +113,8 @@ impl LoadShedder {
         spent.push(ticket);
         if spent.len() == BATCH {
             let batch = std::mem::replace(&mut *spent, Vec::with_capacity(BATCH));
-            let earned = |count: usize| Some((count + 1).min(LONG_QUEUE.0));
-            let _ = self.refusals.fetch_update(Relaxed, Relaxed, earned);
+            let earned = |count: usize| Some((count + BATCH).min(LONG_QUEUE.0 * STARTS_PER_ROUND));
+            let _ = self.unmatched_starts.fetch_update(Relaxed, Relaxed, earned);
             tokio::spawn(async move {
                 tokio::task::yield_now().await;
                 drop(batch);
@@ -139,15 +139,16 @@ impl LoadShedder {
     }
 
     /// Refusing takes time too, and a caller who retries at once could leave none for anything else.
-    /// So a long queue refuses one call for each few that are served, and slows its caller with the rest.
+    /// So a long queue refuses one call for each round of starts, and slows its caller with the rest.
     fn check_queue(&self, party: &Party) -> Result<(), Error> {
         let Some(Backlog { amount, age, of_all }) = self.starts.backlog(party) else {
             return Ok(());
         };
         let is_long = amount >= LONG_QUEUE.0 && age > LONG_QUEUE.1;
         let is_full = age > MAX_WAIT || (of_all >= MAX_WAITING && amount >= BATCH);
+        let a_round_less = |starts: usize| starts.checked_sub(STARTS_PER_ROUND);
         let may_refuse =
-            || self.refusals.fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1)).is_ok();
+            || self.unmatched_starts.fetch_update(Relaxed, Relaxed, a_round_less).is_ok();
         if !(is_full || is_long && may_refuse()) {
             return Ok(());
         }
@@ -199,7 +200,7 @@ mod tests {
     async fn a_long_queue_refuses_only_its_own_lane_and_fewer_calls_than_have_been_served() {
         let (shedder, owner) = (LoadShedder::new(100), Owner::from_stored("key:greedy"));
         let [work, reserve] = [Lane::Work, Lane::Reserve].map(|lane| (owner.clone(), lane));
-        for _ in 0..BATCH {
+        for _ in 0..STARTS_PER_ROUND {
             assert_eq!(shedder.start(&owner, Lane::Work).await, Ok(()));
         }
         let _queue = Vec::from_iter((0..2000).map(|_| shedder.starts.join(&work, 1)));

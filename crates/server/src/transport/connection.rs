@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use super::watchdog::{CloseReason, ConnectionStream, Watchdog};
 use crate::admission::{ClientCertificate, ForeignPeer};
 use crate::body::Standing;
-use crate::{Service, ServiceExt};
+use crate::{ServerState, Service, ServiceExt};
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -28,7 +28,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 const PING_AFTER: Duration = Duration::from_secs(15);
 /// While calls wait for the cores, a refusal is held back for this long. A client that ignores
 /// `Retry-After` could otherwise keep them busy with refusing it.
-const REFUSAL_DELAY: Duration = Duration::from_millis(15);
+const REFUSAL_DELAY: Duration = Duration::from_millis(35);
 /// The most streams on one connection. A gRPC client uses a single connection, so this is above the
 /// default `max_streams`. The client then gets that limit's error and does not just wait.
 const HTTP2_STREAMS: u32 = 2048;
@@ -53,20 +53,32 @@ struct ConnectionPeer {
     foreign_peer: Option<ForeignPeer>,
 }
 
-pub(super) async fn serve(
+/// Serves a connection on a Tokio task of its own. There is a kind of task for TLS, so that a plain
+/// connection holds no room for that.
+pub(super) fn spawn(
     stream: TcpStream,
     peer: SocketAddr,
-    service: Service,
+    service: &Service,
     watchdog: Arc<Watchdog>,
 ) {
     let _ = stream.set_nodelay(true);
-    let foreign_peer = service.state().authenticator.foreign_peer(peer, stream.local_addr().ok());
-    let peer = ConnectionPeer { address: peer.ip(), foreign_peer };
-    let Some(tls) = &service.state().tls else {
-        return serve_http(stream, peer, None, service, watchdog).await;
+    let ServerState { authenticator, connections, tls, .. } = service.state();
+    let foreign_peer = authenticator.foreign_peer(peer, stream.local_addr().ok());
+    let (peer, service) = (ConnectionPeer { address: peer.ip(), foreign_peer }, service.clone());
+    match tls {
+        Some(_) => connections.spawn(serve_tls(stream, peer, service, watchdog)),
+        None => connections.spawn(serve_http(stream, peer, None, service, watchdog)),
     };
-    // The handshake is boxed, so that plain connections do not hold room for TLS.
-    let handshake = Box::pin(timeout(service.state().limits.header_timeout, tls.accept(stream)));
+}
+
+async fn serve_tls(
+    stream: TcpStream,
+    peer: ConnectionPeer,
+    service: Service,
+    watchdog: Arc<Watchdog>,
+) {
+    let Some(tls) = &service.state().tls else { return };
+    let handshake = timeout(service.state().limits.header_timeout, tls.accept(stream));
     let shaken = tokio::select! {
         stream = handshake => stream.ok().flatten().map(Box::new),
         () = watchdog.evicted() => None,
@@ -74,7 +86,7 @@ pub(super) async fn serve(
     if let Some(stream) = shaken {
         let chain = stream.get_ref().1.peer_certificates();
         let certificate = chain.map(ClientCertificate::new).map(Arc::new);
-        Box::pin(serve_http(stream, peer, certificate, service, watchdog)).await;
+        serve_http(stream, peer, certificate, service, watchdog).await;
     }
 }
 

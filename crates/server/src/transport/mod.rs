@@ -70,10 +70,7 @@ pub async fn serve(
             accepted = listener.socket.accept(), if !is_full => accepted,
         };
         match accepted {
-            Ok((stream, peer)) => {
-                let watchdog = connections.watchdog();
-                open.spawn(connection::serve(stream, peer, service.clone(), watchdog));
-            }
+            Ok((stream, peer)) => connection::spawn(stream, peer, &service, connections.watchdog()),
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 // Most likely there is no file descriptor left, and trying again at once would spin.
