@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::documents::read_collection;
 use crate::error::CommandError;
-use crate::output::{counted, note, say};
+use crate::output::{Format, counted, note, say};
 use crate::store_flags::{StoreFlags, caller_name};
 use crate::terminal::one_line;
 
@@ -17,8 +17,8 @@ pub(crate) enum AccountCommand {
     /// List the connected accounts, the newest first
     List {
         /// text, or json for a line each
-        #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-        output: String,
+        #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
+        output: Format,
         #[command(flatten)]
         store: StoreFlags,
     },
@@ -40,7 +40,9 @@ pub(crate) enum AccountCommand {
 
 pub(crate) async fn run(command: AccountCommand) -> Result<(), CommandError> {
     match command {
-        AccountCommand::List { output, store } => list(&store.location()?, output == "json").await,
+        AccountCommand::List { output, store } => {
+            list(&store.location()?, output == Format::Json).await
+        }
         AccountCommand::Revoke { caller, agent, store, .. } => {
             let is_meant = |account: &Account| {
                 caller.as_ref().is_none_or(|caller| *caller == account.caller)

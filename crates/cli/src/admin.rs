@@ -1,5 +1,7 @@
 //! `duta admin`: acting on a running server, through its admin listener.
 
+mod status;
+
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -12,6 +14,7 @@ use crate::admin_client::{AdminClient, AdminListenerFlags};
 use crate::error::CommandError;
 use crate::output::{note, say};
 use crate::store_flags::caller_name;
+use status::StatusFlags;
 
 /// The server answers only once it has canceled every task.
 const CANCEL_ALL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -28,6 +31,8 @@ pub(crate) struct AdminFlags {
 enum AdminCommand {
     /// Cancel any caller's task, or all the unfinished tasks of a caller, a skill or an agent
     Cancel(CancelFlags),
+    /// Say whether the configuration is in force, and how each source fares; exit 1 if the last reload failed
+    Status(StatusFlags),
 }
 
 #[derive(Args)]
@@ -50,6 +55,7 @@ struct CancelFlags {
 pub(crate) async fn run(AdminFlags { command, listener }: AdminFlags) -> Result<(), CommandError> {
     let client = listener.client()?;
     match command {
+        AdminCommand::Status(flags) => status::run(&client, flags).await,
         AdminCommand::Cancel(CancelFlags { task: Some(task), .. }) if short_id(&task).is_some() => {
             Err("that is only the end of an id; the task's page in the console has all of it"
                 .into())

@@ -1,13 +1,13 @@
 //! `duta approval`: deciding on the calls that wait for a person, through the admin listener.
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use duta_engine::Approval;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::admin_client::AdminListenerFlags;
 use crate::error::CommandError;
-use crate::output::say;
+use crate::output::{Format, say};
 use crate::terminal::escape_as_json;
 
 #[derive(Args)]
@@ -24,7 +24,7 @@ enum ApprovalCommand {
     List {
         /// The format
         #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
-        output: ApprovalFormat,
+        output: Format,
     },
     /// Let a call run, once
     Grant {
@@ -39,13 +39,6 @@ enum ApprovalCommand {
         #[arg(long, default_value = "")]
         reason: String,
     },
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum ApprovalFormat {
-    #[default]
-    Text,
-    Json,
 }
 
 pub(crate) async fn run(
@@ -68,18 +61,16 @@ pub(crate) async fn run(
     Ok(())
 }
 
-fn show(body: &str, output: ApprovalFormat) -> Result<(), String> {
+fn show(body: &str, output: Format) -> Result<(), String> {
     #[derive(Deserialize)]
     struct List {
         approvals: Vec<Approval>,
     }
     let List { approvals } = serde_json::from_str(body).map_err(|error| error.to_string())?;
     match output {
-        ApprovalFormat::Json => say(visible(body)),
-        ApprovalFormat::Text if approvals.is_empty() => say("No call is waiting for approval."),
-        ApprovalFormat::Text => {
-            approvals.iter().for_each(|approval| say(visible(&describe(approval))))
-        }
+        Format::Json => say(visible(body)),
+        Format::Text if approvals.is_empty() => say("No call is waiting for approval."),
+        Format::Text => approvals.iter().for_each(|approval| say(visible(&describe(approval)))),
     }
     Ok(())
 }

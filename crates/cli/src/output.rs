@@ -4,8 +4,18 @@ use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use clap::ValueEnum;
+
 use crate::error::CommandError;
 use crate::terminal::is_unsafe;
+
+/// The value of `--output`.
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+}
 
 /// Prints the error, if there is one, and returns the exit code.
 pub(crate) fn exit(outcome: Result<(), CommandError>) -> ExitCode {

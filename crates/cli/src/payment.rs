@@ -12,7 +12,7 @@ use crate::audit::pins;
 use crate::documents::read_collection;
 use crate::error::CommandError;
 use crate::input::read_json;
-use crate::output::{note, say};
+use crate::output::{Format, note, say};
 use crate::store_flags::StoreFlags;
 use crate::terminal::one_line;
 
@@ -24,8 +24,8 @@ pub(crate) enum PaymentCommand {
         #[arg(long)]
         open: bool,
         /// text, or json for a line each
-        #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-        output: String,
+        #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
+        output: Format,
         #[command(flatten)]
         store: StoreFlags,
     },
@@ -74,7 +74,7 @@ pub(crate) enum Decision {
 pub(crate) async fn run(command: PaymentCommand) -> Result<(), CommandError> {
     match command {
         PaymentCommand::List { open, output, store } => {
-            list(&store.location()?, open, output == "json").await
+            list(&store.location()?, open, output == Format::Json).await
         }
         PaymentCommand::Resolve { id, decision, transaction, store } => {
             resolve(&store.location()?, &id, decision, transaction.as_deref()).await

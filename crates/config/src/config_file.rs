@@ -14,7 +14,7 @@ use crate::{Assembly, AssemblyOptions, ConfigError, Reloader, ServedAgents, loca
 
 /// A `duta.toml`, which it serves as `duta serve` does. Rust may add sources, agents and extensions.
 ///
-/// The file is reloaded whenever it changes, until the server stops. Warnings go to `tracing`.
+/// The file and its OpenAPI documents are reloaded whenever they change, until the server stops. Warnings go to `tracing`.
 #[must_use]
 pub struct ConfigFile {
     path: PathBuf,
@@ -72,7 +72,7 @@ impl ConfigFile {
         let (server, agents) = self.assemble().await?;
         let server = server.bind(self.config.listen_address()).await;
         let server = server.map_err(|error| locate(error, &self.config))?;
-        Reloader::new(self.path).spawn(server.service(), agents, &self.config);
+        Reloader::new(Some(self.path)).spawn(server.service(), agents, &self.config);
         Ok(server)
     }
 
@@ -80,13 +80,14 @@ impl ConfigFile {
     pub async fn service(mut self) -> Result<Service, ConfigError> {
         let (server, agents) = self.assemble().await?;
         let service = server.service().await.map_err(|error| locate(error, &self.config))?;
-        Reloader::new(self.path).spawn(&service, agents, &self.config);
+        Reloader::new(Some(self.path)).spawn(&service, agents, &self.config);
         Ok(service)
     }
 
     async fn assemble(&mut self) -> Result<(Server, ServedAgents), ConfigError> {
         let options = std::mem::take(&mut self.options);
-        let Assembly { server, reports, agents } = Assembly::load(&self.config, options).await?;
+        let Assembly { server, agents } = Assembly::load(&self.config, options).await?;
+        let reports = agents.reports();
         warnings(&self.config, &reports).iter().for_each(|warning| tracing::warn!("{warning}"));
         reports.iter().for_each(|(_, report)| report.log());
         Ok((self.additions.drain(..).fold(server, |server, add| add(server)), agents))

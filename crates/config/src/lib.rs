@@ -12,12 +12,15 @@
 mod config_file;
 mod error;
 pub mod file;
+mod last_good;
+mod published;
 pub mod read;
 mod reload;
 mod serving;
 
 pub use config_file::ConfigFile;
 pub use error::ConfigError;
+pub use published::PublishedSkills;
 pub use reload::Reloader;
 pub use serving::{
     Assembly, AssemblyOptions, HOW_TO_ALLOW_WRITES, NOT_FOR_MCP, NOT_FOR_OPENAPI, ServedAgents,

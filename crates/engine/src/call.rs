@@ -1,6 +1,6 @@
 //! What the engine is told about a call, beside the request itself.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use duta_types::{Error, Trace, Version};
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,8 @@ pub struct AgentCall {
     /// Set if the server has no room for new work of this caller's. A message then gets this error,
     /// unless it is a repeat.
     pub refusal: Option<Error>,
+    /// Where the engine says which skill a message was for.
+    pub skill: Option<Arc<OnceLock<Arc<str>>>>,
 }
 
 impl AgentCall {
@@ -56,6 +58,7 @@ impl AgentCall {
             expected_messages: None,
             reservation: None,
             refusal: None,
+            skill: None,
         }
     }
 }

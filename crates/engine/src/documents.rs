@@ -54,7 +54,9 @@ impl DocumentStore {
     pub async fn audit_key(&self) -> Result<Option<String>, StoreError> {
         let inner = &self.context.engine.0;
         let newest = inner.store.audit_links(AuditPosition::END, 1).await?.into_iter().next();
-        Ok(newest.filter(|_| inner.limits.audit).and_then(|(_, link)| link.checkpoint.signer()))
+        Ok(newest
+            .filter(|_| self.context.engine.has_audit_trail())
+            .and_then(|(_, link)| link.checkpoint.signer()))
     }
 }
 

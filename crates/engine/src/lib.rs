@@ -33,8 +33,8 @@ mod webhook;
 
 pub use agent::{
     Agent, AnyAgent, ArtifactWriter, BuiltInSkills, CallPreview, CapturedOutput, CapturedTurn,
-    DeferredCall, Failure, Hints, Incoming, Listing, NewSkills, Outcome, Plan, Policy, Profile,
-    Protection, Released, ReplaceableAgent, SkillProfile, StartContext, StartHook, Turn,
+    DeferredCall, Failure, Hints, Incoming, Listing, Mistake, NewSkills, Outcome, Plan, Policy,
+    Profile, Protection, Released, ReplaceableAgent, SkillProfile, StartContext, StartHook, Turn,
 };
 pub use audit::{AuditPage, RefusedCall};
 pub use call::{AgentCall, SavedCall};
@@ -42,8 +42,8 @@ pub use caller::{ANONYMOUS, Caller, Owner, caller_name};
 pub use documents::DocumentStore;
 pub use id::{CONTEXT_ALIAS_PREFIX, TaskId, new_context_id, state_key};
 pub use lifecycle::{
-    Approval, ERASED, Engine, ErasedTask, Gauges, REPEAT, StorageMetrics, StreamEnd, StreamReply,
-    Subscription, SubscriptionEvent, TaskRead,
+    Approval, ERASED, Engine, EngineSettings, ErasedTask, Gauges, REPEAT, StorageMetrics,
+    StreamEnd, StreamReply, Subscription, SubscriptionEvent, TaskRead,
 };
 pub use limits::{HumanDuration, HumanSize, TaskLimits};
 pub use scopes::Scopes;

@@ -82,6 +82,11 @@ impl Connector {
         Self { pool: Arc::new(pool), ..self }.with_proxies(OutboundProxies::default())
     }
 
+    /// The private addresses that it lets an untrusted URL name.
+    pub fn egress(&self) -> &Egress {
+        &self.pool.egress
+    }
+
     pub(crate) fn with_proxies(self, proxies: OutboundProxies) -> Self {
         Self { proxies, ..self }
     }

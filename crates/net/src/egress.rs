@@ -13,7 +13,7 @@ use crate::address::{destination, is_localhost, is_public};
 const TRUST_PROXY: &str = "proxy:*";
 
 /// An allow list. The default is empty, and admits public addresses only.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Egress {
     rules: Vec<EgressRule>,
 }

@@ -21,8 +21,9 @@ pub use api::{Api, OmittedOperation};
 pub use call::ApiCallContext;
 #[cfg(feature = "fuzz")]
 pub use call::fuzz::fuzz;
+pub use document::{DocumentCopy, DocumentWatch};
 pub use error::{CallError, LoadError};
 pub use operation::ApiOperation;
-pub use options::{ApiOptions, DocumentLocation};
+pub use options::{ApiOptions, DocumentLocation, DocumentReading};
 pub use paging::{ListPage, MergedPages, NextPage};
 pub use reply::{ApiReply, ReplyContent, ReplyEvent, ReplyEvents, ReplyFile, ReplyHeaders};

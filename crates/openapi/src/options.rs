@@ -2,9 +2,12 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName};
 use url::Url;
+
+use crate::{DocumentCopy, DocumentWatch};
 
 /// Where an OpenAPI document is read from.
 #[derive(Clone, PartialEq, Eq)]
@@ -34,6 +37,18 @@ impl fmt::Display for DocumentLocation {
     }
 }
 
+/// How a load gets the files of its document.
+#[derive(Clone, Default)]
+pub enum DocumentReading {
+    /// From where they are.
+    #[default]
+    Direct,
+    /// The same, and this is told of each.
+    Watched(Arc<DocumentWatch>),
+    /// From this copy alone.
+    Copied(Arc<DocumentCopy>),
+}
+
 /// What the operator says about an API, beyond its document.
 #[derive(Clone)]
 pub struct ApiOptions {
@@ -47,6 +62,8 @@ pub struct ApiOptions {
     pub max_document: usize,
     /// The most bytes that a reply may have, decompressed.
     pub max_reply: usize,
+    /// How the document is read.
+    pub reading: DocumentReading,
 }
 
 impl ApiOptions {
@@ -71,6 +88,7 @@ impl Default for ApiOptions {
             per_call_headers: Vec::new(),
             max_document: 64 << 20,
             max_reply: 32 << 20,
+            reading: DocumentReading::Direct,
         }
     }
 }

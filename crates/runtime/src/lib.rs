@@ -7,6 +7,8 @@ mod error;
 mod server;
 mod storage;
 pub mod testing;
+mod update;
 
 pub use error::ServerError;
 pub use server::{BoundServer, Server};
+pub use update::ServerUpdate;

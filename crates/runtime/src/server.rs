@@ -8,15 +8,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use duta_engine::ext::*;
-use duta_engine::{Agent, AnyAgent, Caller, Engine, TaskLimits, WebhookClient};
+use duta_engine::{Agent, AnyAgent, Caller, Engine, EngineSettings, TaskLimits, WebhookClient};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_server::{
-    AdminAccess, AdminSettings, Auth, Extension, Listener, Operator, RequestLimits, ServerState,
-    Service, ServiceExt, Settings, SettingsError, Tls,
+    AdminAccess, Auth, Extension, Listener, Operator, RequestLimits, ServerState, Service,
+    ServiceExt, Settings, SettingsError, Tls,
 };
 #[cfg(feature = "postgres")]
 use duta_store::DatabaseUrl;
 use duta_store::OpenError;
+use duta_trust::KeyringSource;
 use duta_types::{AgentCard, Version};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -27,17 +28,16 @@ use crate::storage::Storage;
 ///
 /// By default it keeps its tasks in `.duta`, and only this user's programs on this machine may call it.
 pub struct Server {
-    agents: Vec<(Arc<str>, AnyAgent)>,
-    settings: Settings,
+    pub(crate) agents: Vec<(Arc<str>, AnyAgent)>,
+    pub(crate) settings: Settings,
     extensions: Vec<Arc<dyn Extension>>,
-    egress: Egress,
+    pub(crate) egress: Egress,
     task_limits: TaskLimits,
     data_dir: PathBuf,
     storage: Storage,
     admin: Option<String>,
     /// A test has no admin listener, and makes up its callers.
     is_test: bool,
-    admin_settings: AdminSettings,
 }
 
 impl Server {
@@ -58,7 +58,6 @@ impl Server {
             storage: Storage::DataDirectory,
             admin: None,
             is_test: false,
-            admin_settings: AdminSettings::default(),
         }
         .agent(name, agent)
     }
@@ -141,26 +140,26 @@ impl Server {
 
     /// Adds a fixed token for the admin listener, beside the one in `admin.json`.
     pub fn admin_token(mut self, token: impl Into<String>) -> Self {
-        self.admin_settings.token = Some(token.into().into());
+        self.settings.admin.token = Some(token.into().into());
         self
     }
 
     /// Adds a token for the admin listener, by its SHA-256. The audit trail gives `name` for what is
     /// done with that token.
     pub fn operator(mut self, name: impl Into<String>, sha256: [u8; 32]) -> Self {
-        self.admin_settings.operators.push(Operator { name: name.into().into(), sha256 });
+        self.settings.admin.operators.push(Operator { name: name.into().into(), sha256 });
         self
     }
 
     /// Adds a token that opens only `/metrics` on the admin listener.
     pub fn metrics_token(mut self, token: impl Into<String>) -> Self {
-        self.admin_settings.metrics_token = Some(token.into().into());
+        self.settings.admin.metrics_token = Some(token.into().into());
         self
     }
 
     /// Lets the admin listener be reached by these names. Addresses and `localhost` need no listing.
     pub fn admin_hosts(mut self, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.admin_settings.hosts = hosts.into_iter().map(Into::into).collect();
+        self.settings.admin.hosts = hosts.into_iter().map(Into::into).collect();
         self
     }
 
@@ -264,9 +263,7 @@ impl Server {
     }
 
     fn state(&self, address: Option<SocketAddr>) -> Result<ServerState, SettingsError> {
-        let state =
-            ServerState::new(self.settings.clone(), &self.agents, &self.extensions, address)?;
-        self.admin_settings.check(&state).map(|()| state)
+        ServerState::new(self.settings.clone(), &self.agents, &self.extensions, address)
     }
 
     async fn start(
@@ -281,33 +278,43 @@ impl Server {
         let admin = self.admin.as_deref().or_else(free_port);
         let admin = admin.map(|address| listen(resolve(&address)?)).transpose()?;
         let directory = self.data_dir.clone();
-        let connector = Connector::new(self.egress)
-            .map_err(|error| ServerError::Outbound(error.to_string()))?;
+        let connector = self.connector()?;
         let (store, keys) = self.storage.open(&directory).await?;
         for (name, agent) in &self.agents {
             let context = state.start_context(name, &store, self.task_limits.has_audit_trail());
             context.run_hooks(&agent.profile()).await.map_err(ServerError::Agent)?;
         }
         state.open(connector.clone()).await;
-        let webhooks = || WebhookClient::new(connector, Arc::clone(&keys));
-        let webhooks = self.settings.webhooks.then(webhooks);
         let (is_test, is_valid) = (self.is_test, state.credential_check());
         let is_valid = move |caller: &Caller| is_test || is_valid(caller);
-        let engine = Engine::start(store, self.agents, self.task_limits, webhooks, is_valid).await;
+        let engine = Engine::start(store, self.engine_settings(&connector, &keys), is_valid).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
         let service = Service::new(state, engine.clone(), keys);
         let Some((address, listener)) = admin else { return Ok((service, None)) };
         let access =
             AdminAccess::publish(&directory, local_url("http", address), self.storage.is_shared());
         let access = access.map_err(|error| OpenError::Directory { path: directory, error })?;
-        let serving = duta_server::serve_admin(
-            listener.into(),
-            service.clone(),
-            access.clone(),
-            self.admin_settings,
-        );
+        let serving = duta_server::serve_admin(listener.into(), service.clone(), access.clone());
         tokio::spawn(engine.until_closed(serving));
         Ok((service, Some(access)))
+    }
+
+    pub(crate) fn connector(&self) -> Result<Connector, ServerError> {
+        Connector::new(self.egress.clone())
+            .map_err(|error| ServerError::Outbound(error.to_string()))
+    }
+
+    pub(crate) fn engine_settings(
+        &self,
+        connector: &Connector,
+        keys: &Arc<dyn KeyringSource>,
+    ) -> EngineSettings {
+        let webhook_client = || WebhookClient::new(connector.clone(), Arc::clone(keys));
+        EngineSettings {
+            agents: self.agents.clone(),
+            limits: self.task_limits.clone(),
+            webhook_client: self.settings.webhooks.then(webhook_client),
+        }
     }
 }
 

@@ -48,11 +48,11 @@ async fn dispatch_with_extensions(
     }
     let (agent, cards) = exchange.state.agent(exchange.agent.or(tenant))?;
     let active = cards.extensions.activated_by(&exchange.head.headers);
-    let (trace, request_trace, reservation) = {
+    let (trace, request_trace, reservation, skill) = {
         let mut report = exchange.report.lock();
         report.agent = Some(agent.clone());
         let memory = report.admission.as_ref().map(|admission| admission.memory.clone());
-        (report.trace.clone(), report.request_trace(), memory)
+        (report.trace.clone(), report.request_trace(), memory, report.skill.clone())
     };
     let extensions = active.uris();
     let idempotency_key = exchange.idempotency_key.map(Into::into);
@@ -68,6 +68,7 @@ async fn dispatch_with_extensions(
         expected_messages: None,
         reservation,
         refusal,
+        skill: Some(skill),
     };
     call.extensions.iter().for_each(|uri| exchange.activate(uri));
     if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut *request {
@@ -111,7 +112,7 @@ async fn wait_to_start(
     caller: &Caller,
     request: &Request,
 ) -> Result<Option<Error>, Error> {
-    let shedder = &exchange.state.load_shedder;
+    let shedder = &exchange.state.shared.load_shedder;
     let is_message = matches!(request, Request::SendMessage(_) | Request::SendStreamingMessage(_));
     if !is_message && !matches!(request, Request::SubscribeToTask(_)) {
         return shedder.start(caller.owner(), Lane::Reserve).await.map(|()| None);

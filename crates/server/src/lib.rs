@@ -14,6 +14,7 @@ mod binding;
 mod body;
 mod card;
 mod compression;
+mod config_status;
 mod connect;
 mod cors;
 mod dispatch;
@@ -31,16 +32,19 @@ mod settings;
 mod state;
 mod transport;
 
-pub use admin::{AdminAccess, AdminSettings, Operator, serve_admin};
+pub use admin::{
+    AdminAccess, AdminSettings, Operator, ServerReport, SourceReport, SourceState, serve_admin,
+};
 pub use admission::{
     ApiKey, Auth, HostCaller, Issuer, LONG_KEY_BYTES, Rate, RateError, Signer, check_api_key,
     check_issuer,
 };
 pub use body::Body;
+pub use config_status::{ConfigStatus, SourceStatus};
 pub use error::SettingsError;
 pub use extension::Extension;
 pub use limits::RequestLimits;
 pub use service::{Service, ServiceExt};
 pub use settings::Settings;
-pub use state::ServerState;
+pub use state::{NextState, ServerState};
 pub use transport::{Listener, Tls, serve};

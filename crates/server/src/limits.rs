@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use duta_engine::overload::default_max_connections;
+
 use crate::Rate;
 
 /// Bounds on requests. Each field is named for its key under `[limits]`, which refusals quote.
@@ -32,6 +34,12 @@ pub struct RequestLimits {
     pub max_key_age: Duration,
     /// The most agents that a token may name as acting for its subject.
     pub max_delegation_depth: usize,
+}
+
+impl RequestLimits {
+    pub(crate) fn connection_limit(&self) -> usize {
+        self.max_connections.unwrap_or_else(default_max_connections)
+    }
 }
 
 impl Default for RequestLimits {

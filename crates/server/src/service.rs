@@ -7,9 +7,11 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use arc_swap::ArcSwap;
 use axum::extract::ConnectInfo;
+use duta_engine::Engine;
 use duta_engine::overload::Offload;
-use duta_engine::{Engine, StartContext};
+use duta_net::Connector;
 use duta_trust::http_signature::RequestTarget;
 use duta_trust::{KeyringSource, endpoint_proof};
 use duta_types::{Error, ErrorKind, Response, SendMessageRequest, Timestamp};
@@ -24,7 +26,7 @@ use crate::binding::{self, CallReport, Exchange, RequestBody, Upload};
 use crate::card::{self, AgentLocation};
 use crate::reply::{self, JSON, Reply};
 use crate::route::{self, Route};
-use crate::{Body, ServerState};
+use crate::{Body, NextState, ServerState};
 
 /// The agents of one server, as a `tower` service. Clones share it.
 ///
@@ -33,7 +35,7 @@ use crate::{Body, ServerState};
 pub struct Service(Arc<ServiceInner>);
 
 struct ServiceInner {
-    state: ServerState,
+    state: ArcSwap<ServerState>,
     engine: Engine,
     keys: Arc<dyn KeyringSource>,
 }
@@ -43,7 +45,7 @@ struct ServiceInner {
 impl Service {
     /// Serves `state` from `engine`, which must have the same agents.
     pub fn new(state: ServerState, engine: Engine, keys: Arc<dyn KeyringSource>) -> Self {
-        Self(Arc::new(ServiceInner { state, engine, keys }))
+        Self(Arc::new(ServiceInner { state: ArcSwap::from_pointee(state), engine, keys }))
     }
 
     /// The engine that runs the tasks.
@@ -51,15 +53,25 @@ impl Service {
         &self.0.engine
     }
 
-    /// Where the agent of this `name` is served.
-    pub fn start_context(&self, name: &str) -> StartContext {
-        let ServiceInner { state, engine, .. } = &*self.0;
-        state.start_context(name, engine.store(), engine.has_audit_trail())
+    /// The keys that it signs with.
+    pub fn keys(&self) -> &Arc<dyn KeyringSource> {
+        &self.0.keys
     }
 
-    /// The agents and settings that are served.
-    pub fn state(&self) -> &ServerState {
-        &self.0.state
+    /// The agents and settings that are served at present.
+    pub fn state(&self) -> Arc<ServerState> {
+        self.0.state.load_full()
+    }
+
+    /// Serves later requests by `next`, and fetches keys with `connector`. The engine must have
+    /// been given the same agents.
+    pub fn replace_state(&self, NextState { state, auth }: NextState, connector: Connector) {
+        // A new agent must never be served to a caller who has just lost its access.
+        state.authenticator.replace(auth, Some(connector));
+        let state = Arc::new(state);
+        self.0.state.store(Arc::clone(&state));
+        state.shared.load_shedder.set_max_connections(state.limits.connection_limit());
+        state.build_cards();
     }
 }
 
@@ -76,23 +88,23 @@ impl Service {
         peer: Option<IpAddr>,
     ) -> Reply {
         let (head, body) = request.into_parts();
-        let cors = &self.0.state.cors;
-        let mut reply = match cors.preflight(&head) {
+        let state = &self.state();
+        let mut reply = match state.cors.preflight(&head) {
             Some(allowed) => allowed,
-            None => self.route(&head, Upload::new(body, &head.headers), peer).await,
+            None => self.route(state, &head, Upload::new(body, &head.headers), peer).await,
         };
-        challenge(&self.0.state, &head, peer, &mut reply);
-        cors.permit(&head, &mut reply);
+        challenge(state, &head, peer, &mut reply);
+        state.cors.permit(&head, &mut reply);
         reply
     }
 
     async fn route(
         &self,
+        state: &ServerState,
         head: &Parts,
         upload: Upload<impl RequestBody>,
         peer: Option<IpAddr>,
     ) -> Reply {
-        let state = &self.0.state;
         let (agent, route) =
             route::resolve(&head.method, head.uri.path(), |name| state.has_agent(name));
         let Route::Call(target) = route else {
@@ -103,11 +115,11 @@ impl Service {
             if let (Route::Connect(step), Ok(())) = (route, &guarded) {
                 return Box::pin(step.serve(state, &self.0.engine, head)).await;
             }
-            let document = guarded.and_then(|()| self.document(head, peer, agent, route));
+            let document = guarded.and_then(|()| self.document(state, head, peer, agent, route));
             return document.unwrap_or_else(|error| reply::error(JSON, &error));
         };
         let report = &Mutex::new(CallReport::of(head));
-        binding::serve(self.exchange(head, peer, agent, report), target, upload).await
+        binding::serve(self.exchange(state, head, peer, agent, report), target, upload).await
     }
 
     /// Sends a message for the operator whose request to the admin listener began with `head`.
@@ -118,19 +130,20 @@ impl Service {
         operator: &str,
         request: SendMessageRequest,
     ) -> Result<Option<Response>, Error> {
-        let report = &Mutex::new(CallReport::of(head));
-        let exchange = self.exchange(head, None, Some(agent), report);
+        let (state, report) = (&self.state(), &Mutex::new(CallReport::of(head)));
+        let exchange = self.exchange(state, head, None, Some(agent), report);
         binding::send_as_console(Exchange { operator: Some(operator), ..exchange }, request).await
     }
 
     fn exchange<'a>(
         &'a self,
+        state: &'a ServerState,
         head: &'a Parts,
         peer: Option<IpAddr>,
         agent: Option<&'a str>,
         report: &'a Mutex<CallReport>,
     ) -> Exchange<'a> {
-        let ServiceInner { state, engine, keys } = &*self.0;
+        let ServiceInner { engine, keys, .. } = &*self.0;
         Exchange {
             state,
             engine,
@@ -148,16 +161,16 @@ impl Service {
     /// Answers a request that needs no caller.
     fn document(
         &self,
+        state: &ServerState,
         head: &Parts,
         peer: Option<IpAddr>,
         agent: Option<&str>,
         route: Route<'_>,
     ) -> Result<Reply, Error> {
         const HINT: &str = "The agent card, at /.well-known/agent-card.json, says how to call";
-        let state = &self.0.state;
         let found = match route {
             Route::Ping => Some(self.ping()),
-            Route::Card => Some(self.card(head, peer, agent)?),
+            Route::Card => Some(self.card(state, head, peer, agent)?),
             Route::Keys => {
                 let keys = serde_json::to_vec(&self.0.keys.keyring().published());
                 let mut reply = reply::whole(JSON, keys.expect("keys always serialise"));
@@ -186,11 +199,12 @@ impl Service {
 
     fn card(
         &self,
+        state: &ServerState,
         head: &Parts,
         peer: Option<IpAddr>,
         agent: Option<&str>,
     ) -> Result<Reply, Error> {
-        let (state, keys) = (&self.0.state, self.0.keys.keyring());
+        let keys = self.0.keys.keyring();
         let ((name, cards), base) = (state.agent(agent)?, &state.url(head, peer)?);
         let grpc_as_url = card::needs_urls(head);
         let location = AgentLocation { base, name, at_root: agent.is_none(), grpc_as_url };
@@ -229,7 +243,7 @@ impl<B: RequestBody> tower_service::Service<Request<B>> for Service {
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.0);
-        let authenticator = &self.0.state.authenticator;
+        let authenticator = &self.state().authenticator;
         if let Some(foreign_peer) = peer.and_then(|peer| authenticator.foreign_peer(peer, None)) {
             request.extensions_mut().insert(foreign_peer);
         }

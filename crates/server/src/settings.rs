@@ -2,7 +2,7 @@
 
 use duta_types::Version;
 
-use crate::{Auth, RequestLimits, Tls};
+use crate::{AdminSettings, Auth, RequestLimits, Tls};
 
 /// How a server presents its agents, and to whom.
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub struct Settings {
     pub trusted_proxies: Vec<String>,
     /// The origins of the web pages that may call, or `*`.
     pub cors_origins: Vec<String>,
+    /// Who may use the admin listener.
+    pub admin: AdminSettings,
 }
 
 impl Default for Settings {
@@ -39,6 +41,7 @@ impl Default for Settings {
             tls: None,
             trusted_proxies: Vec::new(),
             cors_origins: Vec::new(),
+            admin: AdminSettings::default(),
         }
     }
 }

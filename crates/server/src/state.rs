@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use axum::extract::OriginalUri;
 use duta_engine::ext::*;
-use duta_engine::overload::default_max_connections;
 use duta_engine::{AnyAgent, Caller, Profile, StartContext, Store};
 use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
@@ -16,8 +15,8 @@ use parking_lot::RwLock;
 use tokio_util::task::TaskTracker;
 
 use crate::admission::{
-    Authenticator, LoadShedder, TrustedProxies, authority, forwarded_origin, resource_metadata,
-    web_url,
+    AccessMode, AuthConfig, Authenticator, LoadShedder, TrustedProxies, authority,
+    forwarded_origin, resource_metadata, web_url,
 };
 #[cfg(feature = "mcp")]
 use crate::binding::{Catalog, InFlightCalls};
@@ -26,52 +25,61 @@ use crate::cors::{ANY_ORIGIN, Cors};
 use crate::metrics::CallMetrics;
 use crate::reply::Reply;
 use crate::transport::TlsTerminator;
-use crate::{AdminSettings, Auth, Extension, RequestLimits, Settings, SettingsError, route};
+use crate::{
+    AdminSettings, Auth, ConfigStatus, Extension, RequestLimits, Settings, SettingsError, route,
+};
 
-/// All that a server knows before it has a store.
+/// All that a server knows before it has a store, under one version of its settings. A request is
+/// served by one version from its start to its end.
 pub struct ServerState {
     pub(crate) authenticator: Arc<Authenticator>,
     pub(crate) limits: RequestLimits,
-    pub(crate) load_shedder: LoadShedder,
-    /// The connections that the listener has open.
-    pub(crate) connections: TaskTracker,
     pub(crate) versions: Vec<Version>,
     pub(crate) cors: Cors,
-    pub(crate) tls: Option<TlsTerminator>,
-    #[cfg(feature = "mcp")]
-    pub(crate) tool_calls: InFlightCalls,
-    pub(crate) calls: CallMetrics,
-    pub(crate) reloads: Reloads,
+    pub(crate) admin: RwLock<AdminSettings>,
+    pub(crate) shared: Arc<SharedState>,
     public_url: Option<String>,
     /// The URL of the listener, unless it is bound to a wildcard address or mounted in another
     /// server.
     own_url: Option<String>,
     agents: BTreeMap<Arc<str>, PublishedAgent>,
     root: Option<Arc<str>>,
+    /// Whether the root is there only because it is, or was, the one agent.
+    is_root_implied: bool,
 }
 
-/// The state that reloads of the configuration change beside `auth`.
-#[derive(Default)]
-pub(crate) struct Reloads {
-    /// The reloaded settings, whose tokens replace those that the admin listener was started with.
-    pub(crate) admin: RwLock<Option<AdminSettings>>,
-    pub(crate) status: RwLock<ReloadStatus>,
+/// What all versions of a server's settings share.
+pub(crate) struct SharedState {
+    address: Option<SocketAddr>,
+    extensions: Vec<Arc<dyn Extension>>,
+    pub(crate) tls: Option<TlsTerminator>,
+    pub(crate) load_shedder: LoadShedder,
+    /// The connections that the listener has open.
+    pub(crate) connections: TaskTracker,
+    #[cfg(feature = "mcp")]
+    pub(crate) tool_calls: InFlightCalls,
+    pub(crate) calls: CallMetrics,
+    pub(crate) config_status: RwLock<ConfigStatus>,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct ReloadStatus {
-    /// Why the last reload failed, if it did.
-    pub(crate) failure: Option<String>,
-    pub(crate) failures: u64,
-    /// The keys whose changes are not in force until a restart.
-    pub(crate) awaiting_restart: Vec<String>,
+/// The next version of a server's settings, which has been checked and is not yet in force.
+pub struct NextState {
+    pub(crate) state: ServerState,
+    pub(crate) auth: AuthConfig,
+}
+
+impl NextState {
+    /// The settings as they will be.
+    pub fn state(&self) -> &ServerState {
+        &self.state
+    }
 }
 
 impl ServerState {
     /// Checks the settings of a server that is to listen on `address`, or be mounted in another.
     pub fn new(
-        mut settings: Settings,
-        named: &[(Arc<str>, AnyAgent)],
+        settings: Settings,
+        agents: &[(Arc<str>, AnyAgent)],
         extensions: &[Arc<dyn Extension>],
         address: Option<SocketAddr>,
     ) -> Result<Self, SettingsError> {
@@ -80,6 +88,60 @@ impl ServerState {
         if !settings.auth.is_configured() && client_ca.is_none() {
             check_closed(&settings, address)?;
         }
+        let Settings { auth, limits, trusted_proxies, cors_origins, .. } = &settings;
+        let (cors, proxies) = (Cors::new(cors_origins)?, TrustedProxies::new(trusted_proxies)?);
+        let authenticator = Authenticator::new(auth.clone(), client_ca, limits, proxies, cors)?;
+        settings.admin.check(&authenticator.config())?;
+        let shared = SharedState {
+            address,
+            extensions: extensions.to_vec(),
+            tls,
+            load_shedder: LoadShedder::new(limits.connection_limit()),
+            connections: TaskTracker::new(),
+            #[cfg(feature = "mcp")]
+            tool_calls: InFlightCalls::default(),
+            calls: CallMetrics::default(),
+            config_status: RwLock::default(),
+        };
+        Self::of(settings, agents, authenticator, shared.into())
+    }
+
+    /// Checks the settings and agents that are to take the place of these. The listener's TLS and the
+    /// extensions stay as they are.
+    pub fn next(
+        &self,
+        settings: Settings,
+        agents: &[(Arc<str>, AnyAgent)],
+    ) -> Result<NextState, SettingsError> {
+        let Settings { auth, limits, trusted_proxies, cors_origins, .. } = &settings;
+        let (cors, proxies) = (Cors::new(cors_origins)?, TrustedProxies::new(trusted_proxies)?);
+        let authenticator = self.authenticator.successor(limits, proxies, cors);
+        let auth = authenticator.prepare(auth.clone())?;
+        if matches!(auth.mode, AccessMode::Local(_)) {
+            check_closed(&settings, self.shared.address)?;
+        }
+        settings.admin.check_form()?;
+        let mut state = Self::of(settings, agents, authenticator, Arc::clone(&self.shared))?;
+        state.own_url.clone_from(&self.own_url);
+        // Those who call the one agent at `/` must not lose it because another agent has come.
+        if let Some(root) =
+            self.root.as_ref().filter(|it| self.is_root_implied && state.has_agent(it))
+            && state.root.is_none()
+        {
+            tracing::warn!(
+                "`{root}` stays at `/` only until a restart; to keep it there, set root = {root:?}"
+            );
+            state.root = Some(Arc::clone(root));
+        }
+        Ok(NextState { state, auth })
+    }
+
+    fn of(
+        mut settings: Settings,
+        named: &[(Arc<str>, AnyAgent)],
+        authenticator: Authenticator,
+        shared: Arc<SharedState>,
+    ) -> Result<Self, SettingsError> {
         settings.public_url.as_deref().map(check_url).transpose()?;
         let versions = &mut settings.versions;
         versions.sort_unstable_by(|a, b| b.cmp(a));
@@ -87,27 +149,23 @@ impl ServerState {
         if versions.is_empty() {
             return Err(SettingsError::NoVersions);
         }
-
-        let (cors, limits) = (Cors::new(&settings.cors_origins)?, settings.limits.clone());
-        let auth = std::mem::take(&mut settings.auth);
-        let proxies = TrustedProxies::new(&settings.trusted_proxies)?;
-        let authenticator =
-            Arc::new(Authenticator::new(auth, client_ca, &limits, proxies, cors.clone())?);
-        let shared = Arc::new(CardContext {
-            settings: settings.clone(),
+        let authenticator = Arc::new(authenticator);
+        let context = Arc::new(CardContext {
+            settings: Settings { auth: Auth::default(), ..settings.clone() },
             authenticator: authenticator.clone(),
-            hooks: extensions.to_vec(),
+            hooks: shared.extensions.clone(),
         });
         let mut agents = BTreeMap::new();
         for (name, agent) in named {
             check_name(name)?;
-            let agent = PublishedAgent::new(name.clone(), agent.clone(), shared.clone())?;
+            let agent = PublishedAgent::new(name.clone(), agent.clone(), context.clone())?;
             if agents.insert(Arc::clone(name), agent).is_some() {
                 let reason = "another agent has that name";
                 return Err(SettingsError::AgentName { name: name.to_string(), reason });
             }
         }
-        let Settings { public_url, versions, root, .. } = settings;
+        let Settings { public_url, versions, root, limits, cors_origins, admin, .. } = settings;
+        let is_root_implied = root.is_none();
         let root = match root {
             Some(root) if !agents.contains_key(&*root) => {
                 return Err(SettingsError::UnknownRoot(root));
@@ -116,23 +174,17 @@ impl ServerState {
             None => agents.keys().next().filter(|_| agents.len() == 1).cloned(),
         };
         Ok(Self {
-            load_shedder: LoadShedder::new(
-                limits.max_connections.unwrap_or_else(default_max_connections),
-            ),
-            connections: TaskTracker::new(),
             authenticator,
             limits,
             versions,
-            cors,
-            tls,
-            #[cfg(feature = "mcp")]
-            tool_calls: InFlightCalls::default(),
-            calls: CallMetrics::new(agents.keys().cloned()),
-            reloads: Reloads::default(),
+            cors: Cors::new(&cors_origins)?,
+            admin: admin.into(),
+            shared,
             public_url,
             own_url: None,
             agents,
             root,
+            is_root_implied,
         })
     }
 
@@ -162,12 +214,15 @@ impl ServerState {
     /// Puts `auth` in force, or changes nothing if it is invalid. The streams of callers whom it
     /// would not admit are ended.
     pub fn replace_auth(&self, auth: Auth) -> Result<(), SettingsError> {
-        self.authenticator.replace(auth)
+        self.authenticator
+            .prepare(auth)
+            .map(|auth| self.authenticator.replace(auth, self.connector()))
     }
 
     /// Has the admin listener take the tokens of `settings`, which must have been checked.
     pub fn replace_admin_tokens(&self, settings: AdminSettings) {
-        *self.reloads.admin.write() = Some(settings);
+        let mut admin = self.admin.write();
+        *admin = AdminSettings { hosts: std::mem::take(&mut admin.hosts), ..settings };
     }
 
     /// Sets whether the client CA is withdrawn. If it is, no client certificate is accepted, and
@@ -176,11 +231,24 @@ impl ServerState {
         self.authenticator.withdraw_client_ca(is_withdrawn);
     }
 
-    /// Notes how a reload went, for the metrics and the console.
-    pub fn record_reload(&self, failure: Option<String>, awaiting_restart: Vec<String>) {
-        let mut status = self.reloads.status.write();
-        let failures = status.failures + u64::from(failure.is_some());
-        *status = ReloadStatus { failure, failures, awaiting_restart };
+    /// Changes what operators are told of the configuration.
+    pub fn update_config_status(&self, change: impl FnOnce(&mut ConfigStatus)) {
+        change(&mut self.shared.config_status.write());
+    }
+
+    /// What fetches the issuers' keys, once the server is [open](Self::open).
+    pub fn connector(&self) -> Option<Connector> {
+        self.authenticator.connector()
+    }
+
+    /// Each agent, with its name.
+    pub fn agents(&self) -> impl Iterator<Item = (&Arc<str>, &AnyAgent)> {
+        self.agents.iter().map(|(name, published)| (name, published.agent()))
+    }
+
+    /// Builds the cards that are out of date, so that no request has to.
+    pub(crate) fn build_cards(&self) {
+        self.agents.values().for_each(|agent| drop(agent.cards()));
     }
 
     /// A function that says whether a caller who signed in earlier could still do so, with the same
@@ -195,7 +263,7 @@ impl ServerState {
 
     /// The listener's URL scheme.
     pub fn scheme(&self) -> &'static str {
-        if self.tls.is_some() { "https" } else { "http" }
+        if self.shared.tls.is_some() { "https" } else { "http" }
     }
 
     /// Each agent's name and full 1.0 card, the root's first. `fallback` stands for a URL that is not known.
@@ -216,7 +284,7 @@ impl ServerState {
         let is_proxied = self.authenticator.proxies.trusts(peer);
         // With TLS or behind a proxy, callers use a host name, so the listener's own address would
         // be wrong.
-        let own_url = self.own_url.as_ref().filter(|_| !is_proxied && self.tls.is_none());
+        let own_url = self.own_url.as_ref().filter(|_| !is_proxied && self.shared.tls.is_none());
         if let Some(url) = self.public_url.as_ref().or(own_url) {
             return Ok(url.clone());
         }
@@ -253,10 +321,6 @@ impl ServerState {
 
     pub(crate) fn has_agent(&self, name: &str) -> bool {
         self.agents.contains_key(name)
-    }
-
-    pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> {
-        self.agents.keys().map(|name| &**name)
     }
 
     pub(crate) fn profile(&self, name: &str) -> Option<Profile> {

@@ -83,6 +83,12 @@ pub struct HttpRoute {
     pub path: String,
 }
 
+impl fmt::Display for HttpRoute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.method, self.path)
+    }
+}
+
 /// A function that does the work of a call, given an input of type `I`.
 pub type HandlerFn<I> =
     Arc<dyn Fn(I, CallContext) -> BoxFuture<'static, Result<Outcome, Failure>> + Send + Sync>;

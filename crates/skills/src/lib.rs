@@ -48,6 +48,6 @@ pub use shaping::{
 pub use skill::Skill;
 pub use source::{
     CallerCheck, CredentialRenewal, LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source,
-    SourceError, SourceLimits,
+    SourceError, SourceLimits, source_name,
 };
 pub use wording::{did_you_mean, nearest, summary};

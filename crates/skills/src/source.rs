@@ -123,7 +123,7 @@ pub struct LoadContext {
     /// Whether the skills will only be listed. A source that does not answer is then an error, and
     /// nothing is started ahead of a call.
     pub is_dry_run: bool,
-    /// How many earlier sources of the agent are of the same kind. MCP stores its sessions under this.
+    /// Its number among the agent's sources of the same kind, from 0. MCP stores its sessions under this.
     pub position: usize,
     /// Shows that a slow step is under way, until the value that it returns is dropped.
     pub show_progress: fn(String) -> Box<dyn Send>,
@@ -155,7 +155,7 @@ pub struct SourceLimits {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SourceError {
-    /// One of the source's settings is wrong, or names a file or program that cannot be used.
+    /// One of the source's settings is wrong, or names a file that cannot be used.
     #[error("{0}")]
     Setting(String),
     /// A header cannot be sent.
@@ -171,7 +171,7 @@ pub enum SourceError {
     /// The source's document cannot be read or used.
     #[error("{0}")]
     Document(String),
-    /// The source did not answer as it should.
+    /// The source did not answer as it should, or its program is not there.
     #[error("{0}")]
     Unavailable(String),
 }
@@ -196,6 +196,11 @@ impl SkillCatalog {
             redactor: None,
         }
     }
+
+    /// The catalog of a source that has yet to answer.
+    pub fn pending() -> Self {
+        Self { is_pending: true, ..Self::new(Profile::new("", ""), Vec::new()) }
+    }
 }
 
 impl LoadedSource {
@@ -218,6 +223,14 @@ impl LoadedSource {
 impl From<SkillCatalog> for LoadedSource {
     fn from(catalog: SkillCatalog) -> Self {
         Self { catalog, updates: None }
+    }
+}
+
+/// What tells the source of this `kind` and [position](LoadContext::position) from its agent's others.
+pub fn source_name(kind: &str, position: usize) -> Arc<str> {
+    match position {
+        0 => kind.into(),
+        earlier => format!("{kind}-{}", earlier + 1).into(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_engine::overload::{Bulkhead, SourceRoute};
-use duta_skills::{LoadContext, SourceError};
+use duta_skills::{LoadContext, SourceError, source_name};
 
 /// What the operator has set for the calls of one source.
 #[derive(Clone, Copy, Default)]
@@ -14,10 +14,11 @@ pub(crate) struct CallLimits {
 }
 
 impl CallLimits {
-    /// The bulkhead of a source of this `kind`, which is being loaded.
+    /// The bulkhead of a source of this `kind` at this `address`, which is being loaded.
     pub(crate) fn route(
         self,
         kind: &str,
+        address: String,
         context: &LoadContext,
     ) -> Result<SourceRoute, SourceError> {
         if self.max_calls == Some(0) || self.timeout.is_some_and(|time| time.is_zero()) {
@@ -25,12 +26,13 @@ impl CallLimits {
                 "`max_calls` and `timeout` must be above zero".to_owned(),
             ));
         }
-        let name = match context.position {
-            0 => kind.to_owned(),
-            earlier => format!("{kind}-{}", earlier + 1),
-        };
         let commands = (kind == "exec").then(|| context.command_slots.clone());
-        let bulkhead = Arc::new(Bulkhead::new(name, self.max_calls, commands));
+        let bulkhead = Arc::new(Bulkhead::new(
+            source_name(kind, context.position),
+            address,
+            self.max_calls,
+            commands,
+        ));
         Ok(SourceRoute { bulkhead, timeout: self.timeout, is_reserved: false })
     }
 }

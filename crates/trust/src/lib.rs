@@ -5,6 +5,7 @@ pub mod audit;
 pub mod card;
 pub mod endpoint_proof;
 mod es256;
+mod file_stamp;
 pub mod gitignore;
 pub mod http_signature;
 mod jwk;
@@ -23,6 +24,7 @@ pub mod web_bot_auth;
 pub mod webhook;
 
 pub use es256::{Es256Key, Es256KeyExt};
+pub use file_stamp::FileStamp;
 pub use jwk::{Jwk, JwkExt, JwkSet};
 pub use jws::Jws;
 pub use key::SigningKey;

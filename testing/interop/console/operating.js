@@ -28,6 +28,18 @@ async function confirm(page, name) {
   await page.getByRole("dialog").getByRole("button", { name }).click();
 }
 
+/** The ratio of an element's text to its background, as WCAG defines it. It runs in the page. */
+function contrast(element) {
+  const linear = (value) => (value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4);
+  const luminance = (colour) => {
+    const [red, green, blue] = colour.match(/[\d.]+/g).map((value) => linear(value / 255));
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+  };
+  const { color, backgroundColor } = getComputedStyle(element);
+  const both = [color, backgroundColor].map(luminance);
+  return Math.max(...both) / Math.min(...both);
+}
+
 async function retriesAWebhook(page) {
   const id = await call("say", "hooked", { taskPushNotificationConfig: { url: failing } });
   await visit(page, "Webhooks");
@@ -63,7 +75,12 @@ async function decidesAmongMany(page) {
   await other.goto(`${address}#/tasks/${ids[61]}`);
   await other.getByRole("link", { name: "Decide" }).click();
   await other.getByRole("article").getByText('"table 62"').waitFor();
-  await other.getByRole("button", { name: "Grant" }).click();
+  const grant = other.getByRole("button", { name: "Grant" });
+  for (const colorScheme of ["dark", "light"]) {
+    await other.emulateMedia({ colorScheme });
+    assert.ok((await grant.evaluate(contrast)) >= 4.5, colorScheme);
+  }
+  await grant.click();
   await other.close();
   await card(62).getByText(`Granted ${BY_OPERATOR}`).waitFor();
 }

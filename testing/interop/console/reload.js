@@ -16,7 +16,7 @@ await watching(address, async (context) => {
   await notice.waitFor();
   await page.getByRole("navigation").getByRole("link", { name: "Tasks" }).click();
   await notice.waitFor();
-  await writeFile(file, `${good}\nwebhooks = false`);
+  await writeFile(file, `${good}\naudit = false`);
   await notice.waitFor({ state: "detached" });
-  await page.getByText("need a restart: webhooks").waitFor();
+  await page.getByText("need a restart: audit").waitFor();
 });

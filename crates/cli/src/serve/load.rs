@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use duta::types::AgentCard;
 use duta_config::file::Config;
-use duta_config::{Assembly, AssemblyOptions, ConfigError, locate};
+use duta_config::{Assembly, AssemblyOptions, ConfigError, ServedAgents, locate};
 use duta_skills::publish::PublishReport;
 use indicatif::ProgressBar;
 
@@ -13,6 +13,7 @@ pub(super) struct Preview {
     /// Each agent's name and card, the root's first.
     pub(super) cards: Vec<(String, AgentCard)>,
     pub(super) reports: Vec<(String, PublishReport)>,
+    pub(super) agents: ServedAgents,
 }
 
 pub(super) async fn load(config: &Config, is_dry_run: bool) -> Result<Assembly, ConfigError> {
@@ -23,9 +24,9 @@ pub(super) async fn load(config: &Config, is_dry_run: bool) -> Result<Assembly, 
 
 /// Loads the sources only to list their skills. One that does not answer is an error.
 pub(super) async fn preview(config: &Config) -> Result<Preview, ConfigError> {
-    let Assembly { server, reports, .. } = load(config, true).await?;
+    let Assembly { server, agents } = load(config, true).await?;
     let cards = server.cards(config.listen_address()).map_err(|error| locate(error, config))?;
-    Ok(Preview { cards, reports })
+    Ok(Preview { cards, reports: agents.reports(), agents })
 }
 
 /// The spinner clears itself when it is dropped.

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use duta::BoundServer;
 use duta_config::file::Config;
-use duta_config::{Assembly, Reloader, locate, warnings};
+use duta_config::{Assembly, PublishedSkills, Reloader, locate, warnings};
 use duta_skills::publish::PublishReport;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -31,7 +31,7 @@ pub(crate) async fn run(flags: ServeFlags) -> Result<(), CommandError> {
         return dry_run(config, flags.explain.as_deref()).await;
     }
     let console_sign_in = banner::console_sign_in(&config);
-    serve(config, reloader(flags)?, |server| {
+    serve(config, Some(reloader(flags)?), |server| {
         let console =
             server.admin_url().map(|url| format!("\n\nConsole: {url}\n  {console_sign_in}"));
         console.unwrap_or_default()
@@ -48,13 +48,13 @@ pub(crate) async fn serve(
     let inherited = process::inherited_socket()?;
     process::prepare()?;
     let export = SpanExport::start()?;
-    let Assembly { server, mut reports, agents } = load(&config, false).await?;
+    let Assembly { server, agents } = load(&config, false).await?;
     let server = match inherited {
         Some(socket) => server.inherit(socket).await,
         None => server.bind(config.listen_address()).await,
     };
     let server = server.map_err(|error| locate(error, &config))?;
-    agents.update(&mut reports);
+    let reports = agents.reports();
     let banner = banner::banner(&config, &server, &reports) + &epilogue(&server);
     if let Some(reloader) = reloader {
         reloader.spawn(server.service(), agents, &config);
@@ -73,7 +73,7 @@ pub(crate) async fn serve(
 async fn dry_run(config: Config, explain: Option<&str>) -> Result<(), CommandError> {
     // For the log, where a child says why it did not start.
     process::prepare()?;
-    let Preview { cards, reports } = preview(&config).await?;
+    let Preview { cards, reports, agents } = preview(&config).await?;
     let callers = Callers::of(&config);
     let explained = explain.map(|text| summary::explain(text, &reports, &callers)).transpose()?;
     // The cards come first, so that in a terminal the summary is what stays in view.
@@ -85,10 +85,20 @@ async fn dry_run(config: Config, explain: Option<&str>) -> Result<(), CommandErr
         None => {
             reports.iter().for_each(|(name, report)| summarize(name, report, &callers));
             note(callers.summary());
+            PublishedSkills::last_served(&config).inspect(|it| show_changes(&agents.skills(), it));
         }
     }
     warn(&config, &reports);
     Ok(())
+}
+
+fn show_changes(skills: &PublishedSkills, last_served: &PublishedSkills) {
+    let changes = skills.changes_from(last_served);
+    if changes.is_empty() {
+        return note("No skill differs from what was last served.");
+    }
+    note("Compared with what was last served:");
+    changes.iter().for_each(|change| note(format_args!("  {change}")));
 }
 
 fn summarize(name: &str, report: &PublishReport, callers: &Callers) {
@@ -109,14 +119,13 @@ fn warn(config: &Config, reports: &[(String, PublishReport)]) {
     banner::warnings(&warnings(config, reports));
 }
 
-/// Catches `SIGHUP` from now on. Returns `None` if there is no file that can be read again.
-fn reloader(flags: ServeFlags) -> Result<Option<Reloader>, CommandError> {
-    let Some(file) = flags.file().filter(|file| file.is_file()).map(PathBuf::from) else {
-        return Ok(None);
-    };
-    let hangup =
-        signal(SignalKind::hangup()).map_err(|error| format!("cannot catch SIGHUP: {error}"))?;
+/// Catches `SIGHUP` from now on, if there is a file that can be read again.
+fn reloader(flags: ServeFlags) -> Result<Reloader, CommandError> {
+    let file = flags.file().filter(|file| file.is_file()).map(PathBuf::from);
+    let hangup = file.as_ref().map(|_| signal(SignalKind::hangup())).transpose();
+    let hangup = hangup.map_err(|error| format!("cannot catch SIGHUP: {error}"))?;
     let is_public = flags.public;
     let apply_flags = move |config| flags.apply(config).map_err(|error| error.text);
-    Ok(Some(Reloader::new(file).on_signal(hangup).with_overrides(is_public, apply_flags)))
+    let reloader = Reloader::new(file).with_overrides(is_public, apply_flags);
+    Ok(hangup.into_iter().fold(reloader, Reloader::on_signal))
 }

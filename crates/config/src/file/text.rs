@@ -30,6 +30,10 @@ impl ConfigText {
         &self.text
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// What paths in the file are relative to.
     pub(crate) fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))

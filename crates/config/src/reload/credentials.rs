@@ -24,22 +24,18 @@ impl ActiveCredentials {
         Self { service, last_good: (credentials, config.text.clone()), client_ca }
     }
 
-    /// Puts the credentials of `config` in force, or changes nothing.
-    pub(crate) fn replace(&mut self, config: &Config) -> Result<(), ConfigError> {
+    /// Notes that `config` has been put in force, and withdraws the client CA unless it still names it.
+    pub(crate) fn note_in_force(&mut self, config: &Config) {
         let mut credentials = CredentialSet::of(config);
-        self.apply(&credentials, &config.text)?;
+        self.service.state().withdraw_client_ca(credentials.client_ca != self.client_ca);
         credentials.client_ca.take_if(|path| Some(&*path) != self.client_ca.as_ref());
         self.last_good = (credentials, config.text.clone());
-        Ok(())
     }
 
     /// Leaves in force only those of the last good credentials that `file` still lists.
     pub(crate) fn narrow(&self, file: &UncheckedFile, is_public: bool) -> Result<(), ConfigError> {
         let (credentials, text) = &self.last_good;
-        self.apply(&credentials.narrowed_by(file, is_public), text)
-    }
-
-    fn apply(&self, credentials: &CredentialSet, text: &ConfigText) -> Result<(), ConfigError> {
+        let credentials = credentials.narrowed_by(file, is_public);
         let (state, auth) = (self.service.state(), credentials.auth.build(text)?);
         let tokens = AdminSettings {
             token: credentials.admin_token.as_deref().map(Into::into),

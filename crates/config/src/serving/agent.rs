@@ -1,134 +1,168 @@
-//! One agent of the file: loading its sources, and changing its settings while it is served.
+//! One agent of the file as it is served, and making its next form from a new version of the file.
 
-use duta_engine::ext::PolicyExt;
-use duta_engine::{Agent, ReplaceableAgent, StartContext};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use duta_engine::{Agent, AnyAgent, Profile, ReplaceableAgent};
 use duta_runtime::Server;
-use duta_skills::publish::{
-    LoadedSources, Publication, PublishError, PublishHooks, PublishReport, Selection,
-};
-use duta_skills::{LoadContext, Skills, Source};
-use duta_sources::upstream::{ConnectedUpstream, UpstreamAgent};
+use duta_server::SourceStatus;
+use duta_skills::Source;
+use duta_skills::publish::{Publication, PublishReport, SourceSummary, Verdict};
+use duta_sources::upstream::ConnectedUpstream;
 use toml::Spanned;
 
-use super::payments::PaymentWrappers;
-use super::settings::{agent_settings, card_settings, upstream_access};
-use super::source;
+use super::Loading;
+use super::agent_config::AgentConfig;
+use super::served_source::ServedSource;
+use super::settings::agent_settings;
+use super::sources::{NextSources, SourcePlan};
+use super::version::SettingsVersion;
 use crate::ConfigError;
-use crate::file::agent::ListingForm;
-use crate::file::{AgentTable, ConfigText, SourceTable};
-
-/// How an operator publishes the skills that have effects.
-pub const HOW_TO_ALLOW_WRITES: &str = "give each a table, [agents.NAME.skills.ID], say `publish = true` in the table of a selector, or publish all with --allow-writes (`allow_writes = true`)";
-
-/// What one version of the file says of one agent.
-#[derive(Clone)]
-pub(crate) struct AgentConfig {
-    pub(crate) name: Spanned<String>,
-    pub(crate) table: AgentTable,
-    pub(crate) text: ConfigText,
-}
+use crate::file::SourceTable;
+use crate::published::{AgentSkills, SETTINGS, SkillDigest};
 
 /// An agent that is being served.
-pub(crate) enum ServedAgent {
-    Skills { publication: Publication, payments: Box<PaymentWrappers> },
-    Upstream { connection: ConnectedUpstream, served: ReplaceableAgent },
+#[derive(Clone)]
+pub(crate) struct ServedAgent {
+    form: AgentForm,
+    settings: SettingsVersion,
+    /// Its sources in the file. Those that a Rust program has added come after them.
+    pub(crate) sources: Vec<ServedSource>,
 }
 
-/// A change that has been checked, so that making it cannot fail.
-pub(crate) type PreparedChange = Box<dyn FnOnce(&mut ServedAgent) + Send>;
-
-/// How a new version of the file differs from the one in force, for one agent.
-pub(crate) struct AgentChanges {
-    /// Whether any key beside `sources` differs.
-    pub(crate) has_new_settings: bool,
-    /// The position of each source that differs, and whether it does so only in its credentials.
-    pub(crate) sources: Vec<(usize, bool)>,
+#[derive(Clone)]
+enum AgentForm {
+    Skills(Publication),
+    Upstream { connection: Arc<ConnectedUpstream>, served: ReplaceableAgent },
 }
 
-/// What the file adds each time that an agent's skills are published.
-struct FileHooks {
-    config: AgentConfig,
-    payments: PaymentWrappers,
+/// The next form of an agent. It has been checked, so putting it in force cannot fail.
+pub(crate) struct NextAgent {
+    pub(crate) agent: ServedAgent,
+    /// The profiles whose hooks must run before it is served.
+    pub(crate) unstarted: Vec<Profile>,
+    /// What changes an agent that is being served. A new one needs only to be added to the server.
+    pub(crate) change: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl NextAgent {
+    /// Loads what `config` says that the `served` agent, if there is one, does not have already.
+    /// Only an agent that is new can be given `extra_sources`.
+    pub(super) async fn prepare(
+        config: AgentConfig,
+        served: Option<&ServedAgent>,
+        extra_sources: &[Box<dyn Source>],
+        loading: &Loading<'_>,
+    ) -> Result<Self, ConfigError> {
+        let settings = SettingsVersion::of(loading.config, config.name.get_ref(), &config.table);
+        let has_new_settings = served.is_none_or(|served| served.settings != settings);
+        let earlier = served.map_or(&[][..], |served| &served.sources);
+        let plan = SourcePlan::new(&config, earlier, has_new_settings, loading)?;
+        if let Some(served) = served.filter(|_| !has_new_settings && plan.changes_nothing()) {
+            return Ok(Self { agent: served.clone(), unstarted: Vec::new(), change: None });
+        }
+        let kept_extras = served.map_or(0, ServedAgent::extra_sources);
+        if let Some(upstream) = config.upstream(extra_sources.len() + kept_extras)? {
+            return Self::of_upstream(&config, upstream, served, settings, &plan, loading).await;
+        }
+        let publication = served.and_then(|served| match &served.form {
+            AgentForm::Skills(publication) => Some(publication),
+            AgentForm::Upstream { .. } => None,
+        });
+        let select = |next: &NextSources| {
+            let selection =
+                next.loaded.select(agent_settings(config.name.get_ref(), &config.table));
+            config.check(selection, &loading.payments)
+        };
+        let mut next = plan.load(publication, extra_sources, None).await?;
+        if let Some(served) = served.filter(|_| !has_new_settings && next.keeps_all) {
+            let agent = ServedAgent { sources: next.served, ..served.clone() };
+            let change = Box::new(|| next.loaded.renew_only());
+            return Ok(Self { agent, unstarted: Vec::new(), change: Some(change) });
+        }
+        let (selection, hooks) = match select(&next) {
+            Ok(selected) => selected,
+            // A document may have lost an operation that the settings name.
+            Err(error) if next.has_new_document && !loading.context.is_dry_run => {
+                let refused = Some((&error, &next.served[..]));
+                let Ok(earlier) = plan.load(publication, extra_sources, refused).await else {
+                    return Err(error);
+                };
+                next = earlier;
+                select(&next).map_err(|_| error)?
+            }
+            Err(error) => return Err(error),
+        };
+        let NextSources { loaded, served: sources, .. } = next;
+        let agent =
+            |publication| ServedAgent { form: AgentForm::Skills(publication), settings, sources };
+        Ok(match publication {
+            Some(publication) => Self {
+                agent: agent(publication.clone()),
+                unstarted: loaded.new_profiles(),
+                change: Some(Box::new(|| drop(loaded.publish(selection, hooks)))),
+            },
+            None => Self::new(agent(loaded.publish(selection, hooks))),
+        })
+    }
+
+    async fn of_upstream(
+        config: &AgentConfig,
+        (address, table): (&str, &Spanned<SourceTable>),
+        before: Option<&ServedAgent>,
+        settings: SettingsVersion,
+        plan: &SourcePlan<'_>,
+        loading: &Loading<'_>,
+    ) -> Result<Self, ConfigError> {
+        let in_force = before.and_then(|before| match &before.form {
+            AgentForm::Upstream { connection, served } => {
+                Some((connection, served, &before.sources[0]))
+            }
+            AgentForm::Skills(_) => None,
+        });
+        let new = ServedSource::new(plan.version(0).clone());
+        let (connection, source) = match in_force {
+            Some((connection, _, old)) if plan.changes_nothing() => {
+                (Arc::clone(connection), old.clone())
+            }
+            _ => {
+                let connected = config.connect(address, table, &loading.context).await?;
+                match in_force.zip(connected.warning()) {
+                    Some(((connection, _, old), why))
+                        if !connection.summary().is_pending && old.may_stand_in_for(&new) =>
+                    {
+                        (Arc::clone(connection), old.standing_in_for(&new, why))
+                    }
+                    _ => (Arc::new(connected), new),
+                }
+            }
+        };
+        let upstream = config.upstream_agent(&connection)?;
+        let agent = |served| ServedAgent {
+            form: AgentForm::Upstream { connection, served },
+            settings,
+            sources: vec![source],
+        };
+        Ok(match in_force.map(|(_, served, _)| served.clone()) {
+            Some(served) => Self {
+                agent: agent(served.clone()),
+                unstarted: Vec::new(),
+                change: Some(Box::new(move || served.replace(upstream))),
+            },
+            None => Self::new(agent(ReplaceableAgent::new(upstream))),
+        })
+    }
+
+    fn new(agent: ServedAgent) -> Self {
+        Self { unstarted: vec![agent.agent().profile()], agent, change: None }
+    }
 }
 
 impl ServedAgent {
-    /// Loads the agent's sources in the file, and then its `extra_sources`.
-    pub(super) async fn load(
-        config: AgentConfig,
-        extra_sources: Vec<Box<dyn Source>>,
-        payments: &PaymentWrappers,
-        context: &LoadContext,
-    ) -> Result<(Self, PublishReport), ConfigError> {
-        let AgentConfig { name, table, text } = &config;
-        if let Some((address, source)) = config.upstream(extra_sources.len())? {
-            let (connection, agent) = config.connect(address, source, context).await?;
-            let report = connection.report(&agent);
-            let served = ReplaceableAgent::new(agent);
-            return Ok((Self::Upstream { connection, served }, report));
-        }
-        let sources = table.sources.iter().map(|table| source::source(table, text));
-        let sources =
-            sources.chain(extra_sources.into_iter().map(Ok)).collect::<Result<Vec<_>, _>>()?;
-        let sources =
-            LoadedSources::load(&sources, context).await.map_err(|it| config.locate(it))?;
-        let selection = sources.select(agent_settings(name.get_ref(), table));
-        let (selection, hooks) = config.check(selection, payments)?;
-        let (publication, report) = sources.publish(selection, hooks);
-        Ok((Self::Skills { publication, payments: Box::new(payments.clone()) }, report))
-    }
-
-    /// Checks what a new version of the file says of the agent, and loads the sources that need it.
-    pub(crate) async fn prepare_change(
-        &self,
-        config: AgentConfig,
-        changes: AgentChanges,
-        context: &LoadContext,
-        server: &StartContext,
-    ) -> Result<PreparedChange, ConfigError> {
-        let (upstream, AgentConfig { name, table, text }) = (config.upstream(0)?, &config);
-        let (publication, payments) = match (self, upstream) {
-            (Self::Skills { publication, payments }, _) => (publication.clone(), payments),
-            (Self::Upstream { served, .. }, Some((address, source)))
-                if !changes.sources.is_empty() =>
-            {
-                let ((connection, agent), served) =
-                    (config.connect(address, source, context).await?, served.clone());
-                connection.report(&agent).log();
-                return Ok(Box::new(move |old| {
-                    served.replace(agent);
-                    *old = Self::Upstream { connection, served };
-                }));
-            }
-            (Self::Upstream { connection, served }, _) => {
-                let agent = connection.agent(&upstream_access(table), card_settings(table));
-                let (agent, served) =
-                    (agent.map_err(|why| text.at(name.span(), why))?, served.clone());
-                return Ok(Box::new(move |_| served.replace(agent)));
-            }
-        };
-        let mut sources = Vec::new();
-        for (index, only_in_credentials) in changes.sources {
-            let source = source::source(&table.sources[index], text)?;
-            let change = publication.prepare_source(index, &*source, only_in_credentials, context);
-            sources.push(change.await.map_err(|error| config.locate(error))?);
-        }
-        if !changes.has_new_settings && sources.iter().all(|change| change.catalog().is_none()) {
-            return Ok(Box::new(move |_| publication.change_sources(sources)));
-        }
-        let selection = publication.select(agent_settings(name.get_ref(), table), &sources);
-        let (selection, hooks) = config.check(selection, payments)?;
-        let loaded = sources.iter().filter_map(|change| Some(change.catalog()?.profile.clone()));
-        for profile in Vec::from_iter(loaded) {
-            server.run_hooks(&profile).await?;
-        }
-        Ok(Box::new(move |_| publication.replace(selection, sources, hooks)))
-    }
-
-    /// Takes away the credentials that these callers have at the source at `index`.
-    pub(crate) fn remove_callers(&self, index: usize, names: &[String]) {
-        match self {
-            Self::Skills { publication, .. } => publication.remove_callers(index, names),
-            Self::Upstream { connection, .. } => connection.remove_callers(names),
+    pub(crate) fn agent(&self) -> AnyAgent {
+        match &self.form {
+            AgentForm::Skills(publication) => AnyAgent::new(publication.agent()),
+            AgentForm::Upstream { served, .. } => AnyAgent::new(served.clone()),
         }
     }
 
@@ -140,147 +174,72 @@ impl ServedAgent {
                 None => Server::named(name, agent),
             }
         }
-        match self {
-            Self::Skills { publication, .. } => add(server, name, publication.agent()),
-            Self::Upstream { served, .. } => add(server, name, served.clone()),
+        match &self.form {
+            AgentForm::Skills(publication) => add(server, name, publication.agent()),
+            AgentForm::Upstream { served, .. } => add(server, name, served.clone()),
         }
     }
 
-    /// What is published at present, unless the agent is an upstream.
-    pub(super) fn report(&self) -> Option<PublishReport> {
-        match self {
-            Self::Skills { publication, .. } => Some(publication.report()),
-            Self::Upstream { .. } => None,
+    /// Takes away the credentials that these callers have at the source at `index`.
+    pub(crate) fn remove_callers(&self, index: usize, names: &[String]) {
+        match &self.form {
+            AgentForm::Skills(publication) => publication.remove_callers(index, names),
+            AgentForm::Upstream { connection, .. } => connection.remove_callers(names),
         }
     }
 
-    pub(crate) fn may_need_approval(&self) -> bool {
-        let profile = match self {
-            Self::Skills { publication, .. } => publication.agent().profile(),
-            Self::Upstream { served, .. } => served.profile(),
+    /// What is published at present.
+    pub(crate) fn report(&self) -> PublishReport {
+        match &self.form {
+            AgentForm::Skills(publication) => publication.report(),
+            AgentForm::Upstream { connection, served } => connection.report(served.profile()),
+        }
+    }
+
+    /// How each of its sources has loaded.
+    pub(crate) fn source_statuses(&self, agent: &str) -> Vec<SourceStatus> {
+        let status = |(index, SourceSummary { name, address, is_pending })| {
+            let problem = self.sources.get::<usize>(index).and_then(ServedSource::problem);
+            let problem =
+                problem.or_else(|| is_pending.then(|| "It has not answered yet.".to_owned()));
+            SourceStatus { agent: agent.into(), name, address, is_loaded: !is_pending, problem }
         };
-        profile.skills.iter().any(|skill| skill.policy.may_need_approval())
-    }
-}
-
-impl AgentConfig {
-    /// Connects to the upstream at `address`, which is the agent's one `source`.
-    async fn connect(
-        &self,
-        address: &str,
-        source: &Spanned<SourceTable>,
-        context: &LoadContext,
-    ) -> Result<(ConnectedUpstream, UpstreamAgent), ConfigError> {
-        let Self { name, table, text } = self;
-        let (access, locate) =
-            (upstream_access(table), |error| source::locate(&error, source, text));
-        let upstream = source::upstream(address, source, text)?.access(access.clone());
-        let connection =
-            ConnectedUpstream::connect(&upstream, name.get_ref(), context).await.map_err(locate)?;
-        let agent = connection.agent(&access, card_settings(table)).map_err(locate)?;
-        Ok((connection, agent))
+        self.summaries().into_iter().enumerate().map(status).collect()
     }
 
-    /// The address and table of the agent's upstream, if it has one. This refuses the keys that do
-    /// not suit the agent's kind.
-    fn upstream(
-        &self,
-        extra_sources: usize,
-    ) -> Result<Option<(&str, &Spanned<SourceTable>)>, ConfigError> {
-        let Self { name, table: agent, text } = self;
-        let found =
-            agent.sources.iter().find_map(|it| Some((&*it.get_ref().upstream.as_ref()?.0.0, it)));
-        let (span, why) = match (found, agent.skills.keys().next()) {
-            (Some((_, source)), _) if agent.sources.len() + extra_sources > 1 => (
-                source.span(),
-                "an `upstream` must be its agent's only source; give it an agent of its own",
-            ),
-            (Some(_), Some(id)) => (
-                id.span(),
-                "an upstream picks its own skill, so no rule can be kept for one; put it on the agent",
-            ),
-            (Some(_), _) if let Some(checkout) = &agent.checkout => {
-                (checkout.span(), "an upstream picks its own skill, so it cannot have a `checkout`")
-            }
-            (Some(_), _)
-                if let Some(listing) = &agent.listing
-                    && *listing.get_ref() == ListingForm::Compact =>
-            {
-                (
-                    listing.span(),
-                    "Duta cannot search an upstream's skills, so its `listing` cannot be compact",
-                )
-            }
-            (Some(_), _) if agent.public == Some(true) && !agent.scopes.is_empty() => (
-                name.span(),
-                "an agent cannot be `public` and need `scopes`; remove one of the two",
-            ),
-            _ => return Ok(found),
-        };
-        Err(text.at(span, why))
-    }
-
-    /// Checks the agent's prices and checkout against the skills that were selected.
-    fn check(
-        self,
-        selection: Result<Selection, PublishError>,
-        payments: &PaymentWrappers,
-    ) -> Result<(Selection, FileHooks), ConfigError> {
-        let selection = selection.map_err(|error| self.locate(error))?;
-        let payments = payments.for_agent(&self.table, &selection.report, &self.text)?;
-        Ok((selection, FileHooks { config: self, payments }))
-    }
-
-    /// Points `error` at the line that caused it, or else at the agent's name.
-    fn locate(&self, error: PublishError) -> ConfigError {
-        let Self { name, table: agent, text } = self;
-        let span = match &error {
-            PublishError::Source { index, error, .. }
-                if let Some(table) = agent.sources.get(*index) =>
-            {
-                return source::locate(error, table, text);
-            }
-            PublishError::AllWithheld { first, .. } => {
-                let why = format!(
-                    "nothing is published, since every operation has effects, as `{first}` does: {HOW_TO_ALLOW_WRITES}"
-                );
-                return text.at(name.span(), why);
-            }
-            PublishError::Filter { index, key, entry, .. } => {
-                agent.sources.get(*index).map(Spanned::get_ref).and_then(|source| {
-                    let list =
-                        if *key == "include" { source.include.as_ref()? } else { &source.exclude };
-                    list.iter().find(|it| it.get_ref() == entry).map(Spanned::span)
-                })
-            }
-            PublishError::DuplicateSkill { index, .. } => {
-                agent.sources.get(*index).map(Spanned::span)
-            }
-            PublishError::Skill { id, setting, .. } => {
-                agent.skills.get_key_value(id.as_str()).and_then(|(id, table)| match setting {
-                    Some("example") => table.example.as_ref().map(Spanned::span),
-                    Some("continue_url") => table.continue_url.as_ref().map(Spanned::span),
-                    Some("id") => table.id.as_ref().map(Spanned::span),
-                    Some("set") => table.set.as_ref().map(Spanned::span),
-                    Some("hide") => table.hide.as_ref().map(Spanned::span),
-                    Some("fields") => table.fields.as_ref().map(Spanned::span),
-                    Some("timeout") => table.timeout.as_ref().map(Spanned::span),
-                    Some("job") => table.job.as_ref().map(Spanned::span),
-                    _ => Some(id.span()),
-                })
+    pub(crate) fn skills(&self) -> AgentSkills {
+        let report = self.report();
+        let origins = report.skills.iter().filter_map(|skill| match &skill.verdict {
+            Verdict::Published { id, tables, .. } => {
+                Some((id.as_str(), (&skill.route, &tables[..])))
             }
             _ => None,
-        };
-        text.at(span.unwrap_or(name.span()), error)
+        });
+        let origins = HashMap::<_, _>::from_iter(origins);
+        let skills = self.agent().profile().skills.into_iter().map(|skill| {
+            let (route, tables) =
+                origins.get(skill.card.id.as_str()).copied().unwrap_or((&None, &[]));
+            let settings = SETTINGS.map(|key| {
+                let values =
+                    tables.iter().filter_map(|table| self.settings.skill_setting(table, key));
+                format!("{:?}", Vec::from_iter(values))
+            });
+            let digest =
+                SkillDigest::new(&skill, route.as_ref().map(ToString::to_string), settings);
+            (skill.card.id, digest)
+        });
+        skills.collect()
     }
-}
 
-impl PublishHooks for FileHooks {
-    fn serve(&self, skills: Skills, report: &PublishReport, served: &ReplaceableAgent) {
-        self.payments.serve(skills, &self.config.table, report, served);
+    /// How many sources a Rust program has added to it.
+    pub(super) fn extra_sources(&self) -> usize {
+        self.summaries().len() - self.sources.len()
     }
 
-    fn describe(&self, error: PublishError) -> String {
-        self.config.locate(error).to_string()
+    fn summaries(&self) -> Vec<SourceSummary> {
+        match &self.form {
+            AgentForm::Skills(publication) => publication.sources(),
+            AgentForm::Upstream { connection, .. } => vec![connection.summary()],
+        }
     }
 }

@@ -1,39 +1,41 @@
 //! Turns a configuration into a server.
 
 mod agent;
+mod agent_config;
+mod loading;
 mod payments;
+mod served_source;
 mod settings;
 mod sign_in;
 mod source;
+mod sources;
+mod version;
 mod warnings;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use duta_runtime::{Server, ServerError};
-use duta_server::{Auth, SettingsError, Tls};
+use duta_server::{SettingsError, Tls};
 use duta_skills::publish::PublishReport;
 use duta_skills::{LoadContext, Source, nearest};
 use toml::Spanned;
 
-pub use agent::HOW_TO_ALLOW_WRITES;
-pub(crate) use agent::{AgentChanges, AgentConfig, ServedAgent};
-use payments::PaymentWrappers;
+pub(crate) use agent::{NextAgent, ServedAgent};
+pub use agent_config::HOW_TO_ALLOW_WRITES;
+pub(crate) use loading::Loading;
 pub use sign_in::SignInSummary;
 pub use source::{NOT_FOR_MCP, NOT_FOR_OPENAPI};
+pub(crate) use version::key_files;
 pub use warnings::warnings;
 
-use crate::ConfigError;
-use crate::file::operators::build_operators;
 use crate::file::{Config, TlsTable};
+use crate::{ConfigError, PublishedSkills};
 
 /// A configuration whose sources have been loaded.
 pub struct Assembly {
     /// The server, which has opened neither its port nor its store.
     pub server: Server,
-    /// Each agent's name, and what the operator is told about it.
-    pub reports: Vec<(String, PublishReport)>,
-    /// The handles that a [`Reloader`](crate::Reloader) needs.
+    /// Its agents, which a [`Reloader`](crate::Reloader) needs.
     pub agents: ServedAgents,
 }
 
@@ -45,8 +47,10 @@ pub struct AssemblyOptions {
     /// See [`LoadContext::show_progress`].
     pub show_progress: Option<fn(String) -> Box<dyn Send>>,
     /// More sources for the file's agents, by the agent's name.
-    pub extra_sources: BTreeMap<String, Vec<Box<dyn Source>>>,
+    pub extra_sources: ExtraSources,
 }
+
+type ExtraSources = BTreeMap<String, Vec<Box<dyn Source>>>;
 
 /// The agents of a configuration, by name.
 pub struct ServedAgents {
@@ -56,61 +60,52 @@ pub struct ServedAgents {
 }
 
 impl ServedAgents {
-    /// Brings `reports` up to date. Only once the store is open is it known which skills are new.
-    pub fn update(&self, reports: &mut [(String, PublishReport)]) {
-        for (name, report) in reports {
-            if let Some(current) = self.by_name.get(name).and_then(ServedAgent::report) {
-                *report = current;
-            }
-        }
+    /// Each agent's name, and what the operator is told about it at present. Only once the store is
+    /// open is it known which skills are new.
+    pub fn reports(&self) -> Vec<(String, PublishReport)> {
+        self.by_name.iter().map(|(name, agent)| (name.clone(), agent.report())).collect()
+    }
+
+    /// The skills that are published at present.
+    pub fn skills(&self) -> PublishedSkills {
+        PublishedSkills(self.by_name.iter().map(|(name, it)| (name.clone(), it.skills())).collect())
+    }
+
+    /// A line for each source that has failed to load.
+    pub(crate) fn failures(&self) -> Vec<String> {
+        let failures = self.by_name.iter().flat_map(|(name, agent)| {
+            let failures = agent.sources.iter().filter_map(|source| source.failure_text());
+            failures.map(move |failure| format!("a source of `{name}` {failure}"))
+        });
+        failures.collect()
     }
 }
 
 impl Assembly {
-    /// Loads the sources of each agent in turn, and stops at the first error.
-    pub async fn load(config: &Config, mut options: AssemblyOptions) -> Result<Self, ConfigError> {
-        let auth = config.auth.build(&config.text)?;
-        let operators = build_operators(&config.operators, &config.text)?;
-        let egress_allow = config.egress.allow.iter().map(|rule| rule.0.clone()).collect();
-        let context = LoadContext::new(config.limits.on_sources(), egress_allow)
-            .map_err(|error| error.to_string())?;
-        let context = LoadContext {
-            variables: Arc::new(config.variables.clone()),
-            is_dry_run: options.is_dry_run,
-            show_progress: options.show_progress.unwrap_or(context.show_progress),
-            ..context
-        };
-        let payments = PaymentWrappers::new(config)?;
-        check_sources(config, &options)?;
-
-        let (mut server, mut reports, mut agents) = (None, Vec::new(), BTreeMap::new());
-        for (key, table) in &config.agents {
-            let name = key.get_ref();
-            let agent =
-                AgentConfig { name: key.clone(), table: table.clone(), text: config.text.clone() };
-            let extra_sources = options.extra_sources.remove(name).unwrap_or_default();
-            let (agent, report) =
-                ServedAgent::load(agent, extra_sources, &payments, &context).await?;
-            server = Some(agent.add_to(server, name));
-            agents.insert(name.clone(), agent);
-            reports.push((name.clone(), report));
+    /// Loads the sources of each agent in turn. A source that fails is an error only if it has no last
+    /// good form, and either nothing else can be served or it is a local one that has never been.
+    pub async fn load(config: &Config, options: AssemblyOptions) -> Result<Self, ConfigError> {
+        let AssemblyOptions { is_dry_run, show_progress, extra_sources } = options;
+        let mut loading = Loading::at_start(config)?;
+        loading.context.is_dry_run = is_dry_run;
+        loading.context.show_progress = show_progress.unwrap_or(loading.context.show_progress);
+        let (server, agents) = loading.prepare(&BTreeMap::new(), &extra_sources).await?;
+        let by_name = agents.into_iter().map(|(name, next)| (name, next.agent)).collect();
+        let agents = ServedAgents { by_name, context: loading.context };
+        let mut sources = agents.by_name.values().flat_map(|agent| &agent.sources);
+        if extra_sources.is_empty()
+            && sources.clone().all(|source| !source.has_form)
+            && let Some(failure) = sources.find_map(|source| source.failure.as_ref())
+        {
+            return Err(failure.why.as_str().into());
         }
-        let server = server.ok_or(
-            "the configuration has no agent; add [[agents.NAME.sources]], as `duta init` shows",
-        )?;
-        let server = operators.iter().fold(server, |it, one| it.operator(&*one.name, one.sha256));
-        Ok(Self {
-            server: configure(server, auth, config),
-            reports,
-            agents: ServedAgents { by_name: agents, context },
-        })
+        Ok(Self { server, agents })
     }
 }
 
 /// Gives `server` the settings that belong to no single agent.
-fn configure(server: Server, auth: Auth, config: &Config) -> Server {
+fn configure(server: Server, config: &Config) -> Server {
     let mut server = server
-        .auth(auth)
         .webhooks(config.webhooks.unwrap_or(true))
         .audit(config.audit.unwrap_or(true))
         .admin_hosts(&config.admin_hosts)
@@ -140,8 +135,11 @@ fn configure(server: Server, auth: Auth, config: &Config) -> Server {
 
 /// Refuses an agent with no source, which a misspelt name in the heading of a skill's table makes,
 /// and a source with no agent.
-fn check_sources(config: &Config, options: &AssemblyOptions) -> Result<(), ConfigError> {
-    let extra = &options.extra_sources;
+fn check_sources(
+    config: &Config,
+    extra: &ExtraSources,
+    served: &BTreeMap<String, ServedAgent>,
+) -> Result<(), ConfigError> {
     if let Some(name) = extra.keys().find(|name| !config.agents.contains_key(name.as_str())) {
         let why = format!("a source was added to `{name}`, but the file has no [agents.{name}]");
         return Err(why.into());
@@ -154,7 +152,10 @@ fn check_sources(config: &Config, options: &AssemblyOptions) -> Result<(), Confi
     }
     let with = |has_source: bool| {
         config.agents.iter().filter(move |(name, agent)| {
-            has_source == (!agent.sources.is_empty() || extra.contains_key(name.get_ref()))
+            let name = name.get_ref();
+            let has_extra = extra.contains_key(name)
+                || served.get(name).is_some_and(|it| it.extra_sources() > 0);
+            has_source == (!agent.sources.is_empty() || has_extra)
         })
     };
     let Some((name, _)) = with(false).next() else { return Ok(()) };

@@ -17,7 +17,6 @@ use crate::file::{AgentTable, Config, ConfigText};
 
 #[derive(Clone)]
 pub(crate) struct PaymentWrappers {
-    /// This and `retention` are read only at start.
     till: Option<Till>,
     retention: Duration,
     /// It is built once for each version of the file, so that a key file that goes missing later cannot
@@ -40,7 +39,7 @@ impl PaymentWrappers {
     ) -> Result<Self, ConfigError> {
         let any_price = agent.skills.values().find_map(|it| it.price.as_ref());
         if let (Some(price), None) = (any_price, &self.till) {
-            let why = "a price needs the table [payments.x402], which is read at start";
+            let why = "a price needs the table [payments.x402]";
             return Err(text.at(price.span(), why));
         }
         let Some(checkout) = agent.checkout.as_ref().map(|it| it.get_ref()) else {

@@ -5,7 +5,7 @@
 use duta_engine::Listing;
 use duta_skills::publish::{Access, AgentSettings, CardSettings, SkillSettings, Transform};
 use duta_sources::openapi::follow_jobs;
-use duta_trust::Rule;
+use duta_trust::{Rule, RuleExt};
 use duta_types::AgentProvider;
 use toml::Spanned;
 
@@ -16,11 +16,14 @@ use crate::file::{AgentTable, Amount, ApprovalRule, Parsed};
 pub(super) fn agent_settings(name: &str, agent: &AgentTable) -> AgentSettings {
     let mut tables = Vec::from_iter(&agent.skills);
     tables.sort_by_key(|(key, _)| key.span().start);
-    let skills = tables.into_iter().map(|(key, it)| (key.get_ref().clone(), skill_settings(it)));
+    let skills = tables.into_iter().map(|(key, table)| {
+        let place = format!("agents.{name}.skills.{}", toml_key(key.get_ref()));
+        (key.get_ref().clone(), skill_settings(&place, table))
+    });
     AgentSettings {
         name: name.to_owned(),
         card: card_settings(agent),
-        access: agent_access(agent),
+        access: agent_access(name, agent),
         skills: skills.collect(),
     }
 }
@@ -47,17 +50,33 @@ pub(super) fn card_settings(agent: &AgentTable) -> CardSettings {
 }
 
 /// Who may call an agent whose one source is an upstream.
-pub(super) fn upstream_access(agent: &AgentTable) -> Access {
+pub(super) fn upstream_access(name: &str, agent: &AgentTable) -> Access {
     let is_read_only = agent.sources.iter().any(|source| source.get_ref().read_only == Some(true));
-    agent_access(agent).read_only(is_read_only)
+    agent_access(name, agent).read_only(is_read_only)
 }
 
-fn agent_access(agent: &AgentTable) -> Access {
-    access(agent.public, &agent.scopes, &agent.allow, &agent.approval, &agent.cost)
+/// `key` as it is written in the heading of a table.
+fn toml_key(key: &str) -> String {
+    match key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-') {
+        true => key.to_owned(),
+        false => format!("{key:?}"),
+    }
 }
 
-fn skill_settings(table: &SkillTable) -> SkillSettings {
-    let access = access(table.public, &table.scopes, &table.allow, &table.approval, &table.cost);
+fn agent_access(name: &str, agent: &AgentTable) -> Access {
+    access(
+        &format!("agents.{name}"),
+        agent.public,
+        &agent.scopes,
+        &agent.allow,
+        &agent.approval,
+        &agent.cost,
+    )
+}
+
+fn skill_settings(place: &str, table: &SkillTable) -> SkillSettings {
+    let access =
+        access(place, table.public, &table.scopes, &table.allow, &table.approval, &table.cost);
     let access = table.read_only.into_iter().fold(access, Access::read_only);
     let mut settings =
         table.publish.into_iter().fold(SkillSettings::from(access), SkillSettings::publish);
@@ -87,7 +106,9 @@ fn skill_settings(table: &SkillTable) -> SkillSettings {
     table.id.iter().map(Spanned::get_ref).fold(settings, SkillSettings::id)
 }
 
+/// `place` is the table that the keys are in.
 fn access(
+    place: &str,
     public: Option<bool>,
     scopes: &[String],
     allow: &Option<Parsed<Rule>>,
@@ -95,7 +116,13 @@ fn access(
     cost: &Option<Spanned<Amount>>,
 ) -> Access {
     let mut access = public.into_iter().fold(Access::new().scopes(scopes), Access::public);
-    access = allow.iter().map(|rule| rule.0.clone()).fold(access, Access::allow);
-    access = approval.iter().filter_map(|rule| rule.0.clone()).fold(access, Access::approval);
+    access = allow
+        .iter()
+        .map(|rule| rule.0.written_at(&format!("{place}.allow")))
+        .fold(access, Access::allow);
+    let approval = approval.iter().flat_map(|rule| &rule.0);
+    access = approval
+        .map(|rule| rule.written_at(&format!("{place}.approval")))
+        .fold(access, Access::approval);
     cost.iter().map(|cost| cost.get_ref().0).fold(access, Access::cost)
 }

@@ -6,8 +6,10 @@
 use std::ops::Range;
 use std::path::Path;
 
+use duta_openapi::DocumentReading;
 use duta_skills::{Source, SourceError};
 use duta_sources::echo::Echo;
+use duta_sources::openapi::OpenApiExt;
 use duta_sources::{CallerCredential, Exec, Mcp, OpenApi, Upstream};
 use toml::Spanned;
 
@@ -55,12 +57,14 @@ macro_rules! with_call_limits {
     }};
 }
 
-/// The source of skills that `table` describes.
+/// The source of skills that `table` describes. `reading` says how its document is read, if it has one.
 pub(super) fn source(
     table: &Spanned<SourceTable>,
     text: &ConfigText,
+    reading: DocumentReading,
 ) -> Result<Box<dyn Source>, ConfigError> {
-    build_source(table.get_ref(), directory(table, text)).map_err(|why| text.at(table.span(), why))
+    build_source(table.get_ref(), directory(table, text), reading)
+        .map_err(|why| text.at(table.span(), why))
 }
 
 /// The upstream at `address`, which is the `upstream` key of `table`.
@@ -106,13 +110,19 @@ fn directory<'a>(table: &Spanned<SourceTable>, text: &'a ConfigText) -> &'a Path
     if table.span() == ConfigText::FLAG { Path::new("") } else { text.directory() }
 }
 
-fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>, String> {
+fn build_source(
+    table: &SourceTable,
+    directory: &Path,
+    reading: DocumentReading,
+) -> Result<Box<dyn Source>, String> {
     check_keys(table)?;
     let (prefix, allows_writes) =
         (table.prefix.clone().unwrap_or_default(), table.allow_writes == Some(true));
     if let Some(document) = &table.openapi {
-        let api =
-            OpenApi::in_directory(document, directory).prefix(prefix).allow_writes(allows_writes);
+        let api = OpenApi::in_directory(document, directory)
+            .reading(reading)
+            .prefix(prefix)
+            .allow_writes(allows_writes);
         let api = table.base_url.iter().fold(api, |api, url| api.base_url(url.0.0.as_str()));
         let api = with_filter_keys!(callers(table).into_iter().fold(api, OpenApi::callers), table);
         return Ok(Box::new(with_http_keys!(with_call_limits!(api, table), table, directory)));

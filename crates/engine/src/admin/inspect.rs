@@ -13,6 +13,17 @@ use crate::store::{StoredTask, TaskHead};
 #[derive(Debug)]
 pub struct InspectedTask(StoredTask);
 
+/// What only an operator is shown of a task.
+#[derive(Debug)]
+pub struct TaskDetails {
+    /// The trace that the task is in.
+    pub trace: Option<Trace>,
+    /// The latest skill that the task was for.
+    pub skill: Option<Arc<str>>,
+    /// Why it failed, as far as more is known than its caller was told.
+    pub cause: Option<String>,
+}
+
 /// A message from the caller, or a change of status.
 #[derive(Debug)]
 pub struct TimelineEvent {
@@ -44,14 +55,10 @@ impl InspectedTask {
         &self.0.head
     }
 
-    /// The trace that the task is in.
-    pub fn trace(&self) -> Result<Option<Trace>, Error> {
-        Ok(TaskNotes::decode(&self.0.head.notes)?.trace)
-    }
-
-    /// The latest skill that the task was for.
-    pub fn skill(&self) -> Result<Option<Arc<str>>, Error> {
-        Ok(TaskNotes::decode(&self.0.head.notes)?.skill)
+    /// What is noted of the task beside its events.
+    pub fn details(&self) -> Result<TaskDetails, Error> {
+        let TaskNotes { trace, skill, cause, .. } = TaskNotes::decode(&self.0.head.notes)?;
+        Ok(TaskDetails { trace, skill, cause })
     }
 
     /// The task's messages and statuses, oldest first.

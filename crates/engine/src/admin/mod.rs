@@ -3,12 +3,15 @@
 mod cancel;
 mod inspect;
 mod search;
+mod wrong_tries;
 
 use duta_types::Error;
 
 pub use cancel::{CancelFilter, CancelReport, UncanceledTask};
-pub use inspect::{InspectedTask, TimelineEvent};
+pub use inspect::{InspectedTask, TaskDetails, TimelineEvent};
 pub use search::{SearchResults, TaskFilter, first_message};
+pub(crate) use wrong_tries::WrongTries;
+pub use wrong_tries::{CommonMistake, WrongTry, WrongTryReport};
 
 use crate::Engine;
 use crate::store::{DocumentQuery, StoreCounts, StoredDocument, TaskHead, Webhook};

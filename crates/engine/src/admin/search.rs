@@ -81,9 +81,9 @@ impl Engine {
     }
 
     /// A search with no filter.
-    pub(super) fn bounded_search(&self) -> TaskSearch {
+    pub(crate) fn bounded_search(&self) -> TaskSearch {
         TaskSearch {
-            agents: self.0.agents.keys().cloned().collect(),
+            agents: self.0.agents.load().keys().cloned().collect(),
             limit: PAGE_TASKS,
             max_scanned: MAX_SCANNED,
             max_ranges: MAX_RANGES,

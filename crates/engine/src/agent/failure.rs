@@ -27,7 +27,7 @@ pub(crate) const INTERNAL_ERROR: &str = "The agent failed with an internal error
 pub struct Failure {
     pub(crate) reason: String,
     /// The converted error and its sources, for the log only.
-    pub(super) cause: Option<String>,
+    pub(crate) cause: Option<String>,
     pub(crate) is_in_doubt: bool,
     pub(crate) had_no_effect: bool,
 }

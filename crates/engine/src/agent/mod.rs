@@ -29,7 +29,7 @@ pub(crate) use failure::INTERNAL_ERROR;
 pub(crate) use outbox::Outbox;
 pub use outcome::Outcome;
 pub(crate) use plan::PlanStep;
-pub use plan::{Incoming, Plan};
+pub use plan::{Incoming, Mistake, Plan};
 pub use policy::Policy;
 pub use profile::{BuiltInSkills, Hints, Listing, NewSkills, Profile, SkillProfile};
 pub use released::Released;

@@ -35,6 +35,8 @@ struct OutboxQueue {
     follows_job: bool,
     needs_this_process: bool,
     redaction: Option<Box<Redaction>>,
+    /// Says what is known of why the turn went wrong, if it does.
+    cause: Option<Box<dyn Fn() -> String + Send>>,
     /// How many emissions have been queued, and how many of them are on disk.
     pushed: u64,
     stored: u64,
@@ -93,9 +95,20 @@ impl Outbox {
     /// Closes the outbox, and redacts what the turn has returned.
     pub(crate) fn finish(&self, mut end: Result<Outcome, Failure>) -> Result<Outcome, Failure> {
         self.close();
-        let redaction = self.queue.lock().redaction.take();
-        redaction.inspect(|redaction| redaction.end(&mut end));
+        self.queue.lock().redaction.iter().for_each(|redaction| redaction.end(&mut end));
         end
+    }
+
+    pub(crate) fn set_cause(&self, cause: impl Fn() -> String + Send + 'static) {
+        self.queue.lock().cause = Some(Box::new(cause));
+    }
+
+    /// What the turn has said of why it went wrong, without its secrets. It may be empty.
+    pub(crate) fn cause(&self) -> String {
+        let queue = self.queue.lock();
+        let mut cause = queue.cause.as_ref().map(|cause| cause()).unwrap_or_default();
+        queue.redaction.iter().for_each(|redaction| redaction.text(&mut cause));
+        cause
     }
 
     pub(crate) fn follows_job(&self) -> bool {

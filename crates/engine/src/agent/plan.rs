@@ -115,6 +115,17 @@ pub struct Plan {
     pub(crate) is_spelling_checked: bool,
     pub(crate) continues: bool,
     pub(crate) route: Option<SourceRoute>,
+    pub(crate) target: Option<String>,
+    pub(crate) mistake: Option<Box<Mistake>>,
+}
+
+/// What is wrong with a message that its agent cannot run as it stands.
+#[derive(Debug)]
+pub struct Mistake {
+    /// The skill that it was meant for, if that is known.
+    pub skill: Option<Arc<str>>,
+    /// Each problem, in words that are the same for all messages which have it.
+    pub problems: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -141,6 +152,8 @@ impl Plan {
             is_spelling_checked: false,
             continues: false,
             route: None,
+            target: None,
+            mistake: None,
         }
     }
 
@@ -246,6 +259,17 @@ impl Plan {
     /// Says which source the work calls, so that it takes its turn there.
     pub fn calling(self, route: Option<SourceRoute>) -> Self {
         Self { route, ..self }
+    }
+
+    /// Says what the skill does at its source, such as `POST /refunds`. An approval holds only while
+    /// that stays the same.
+    pub fn with_target(self, target: Option<String>) -> Self {
+        Self { target, ..self }
+    }
+
+    /// Says that the plan answers this `mistake`, which the operator is then shown.
+    pub fn answering(self, mistake: Mistake) -> Self {
+        Self { mistake: Some(mistake.into()), ..self }
     }
 
     /// Says which part of the input the caller gave, if the agent has added fields of its own.

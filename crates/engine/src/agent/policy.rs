@@ -97,6 +97,11 @@ impl Policy {
 /// What the server and the sources read of a policy's rules and cost.
 #[easy_ext::ext(PolicyExt)]
 impl Policy {
+    /// Its `allow` rules, and its `approval` rules.
+    pub fn rules(&self) -> [&[Rule]; 2] {
+        [&self.allow, &self.approval]
+    }
+
     /// Adds scopes and rules to those that it has.
     pub fn restricted(mut self, scopes: &[String], allow: &[Rule], approval: &[Rule]) -> Policy {
         fn add<T: Clone + PartialEq>(all: &mut Vec<T>, more: &[T]) {

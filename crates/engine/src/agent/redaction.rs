@@ -121,7 +121,7 @@ impl Redaction {
         metadata.values_mut().for_each(|value| self.redactor.json(value));
     }
 
-    fn text(&self, text: &mut String) {
+    pub(super) fn text(&self, text: &mut String) {
         if let Cow::Owned(redacted) = self.redactor.text(text) {
             *text = redacted;
         }

@@ -60,6 +60,17 @@ impl Turn {
         self.shown_as_queued(wait).await
     }
 
+    /// Has `cause` asked, if the turn fails, what the operator should know of that. Callers are
+    /// never shown it. It takes the place of any earlier cause.
+    pub fn explain_failure(&self, cause: impl Fn() -> String + Send + 'static) {
+        self.outbox.set_cause(cause);
+    }
+
+    /// Counts a reply of the source that has this HTTP status.
+    pub fn count_response(&self, status: u16) {
+        self.source.iter().for_each(|source| source.count_response(status));
+    }
+
     /// Says what a request has shown of the source's health.
     pub fn report_source(&self, signal: SourceSignal) {
         self.source.iter().for_each(|source| source.report(signal));
@@ -83,7 +94,7 @@ impl Turn {
 
     /// How long this turn may take, from its start.
     pub fn time_limit(&self) -> Duration {
-        let limit = self.engine.0.limits.turn_timeout;
+        let limit = self.engine.limits().turn_timeout;
         self.budget().deadline.map_or(limit, |deadline| limit.min(time_until(deadline)))
     }
 

@@ -267,6 +267,8 @@ impl Turn {
             return Ok(CapturedTurn::failed(self.too_large()));
         }
         let (outbox, source) = (Arc::clone(&turn.outbox), turn.source.clone());
+        let inner = Arc::clone(&outbox);
+        self.outbox.set_cause(move || inner.cause());
         // A turn that is resumed after a restart may find its source full.
         if let Some(source) = source.as_ref().filter(|it| self.job().is_none() && !it.try_start())
             && let Err(why) = source.start(self.queue_limit()).await
@@ -301,7 +303,12 @@ impl Turn {
             room = room.saturating_sub(self.drain_inner(&outbox, &mut captured).await);
             match ended {
                 Some(Ok(Ok(outcome))) => break outcome,
-                Some(Ok(Err(failure))) => return Ok(failure.into()),
+                Some(Ok(Err(failure))) => {
+                    if let Some(cause) = failure.cause.clone() {
+                        self.outbox.set_cause(move || cause.clone());
+                    }
+                    return Ok(failure.into());
+                }
                 Some(Err(_panic)) => return Ok(CapturedTurn::InDoubt(INTERNAL_ERROR.to_owned())),
                 None if room == 0 => return Ok(CapturedTurn::TooLarge(self.too_large())),
                 None => {}
@@ -354,7 +361,7 @@ impl Turn {
 
     /// How long a turn that has begun waits for a slot. Half of its time is left for the work.
     fn queue_limit(&self) -> Duration {
-        self.engine.0.limits.turn_timeout / 2
+        self.engine.limits().turn_timeout / 2
     }
 
     fn inner_turn(&self, DeferredCall { message, metadata, memo }: &DeferredCall) -> Self {
@@ -390,11 +397,11 @@ impl Turn {
     /// it must know that the result fits.
     fn room(&self) -> usize {
         let messages = size(&(self.history(), self.message()));
-        self.engine.0.limits.max_task_size.saturating_sub(messages + SPARE_BYTES)
+        self.engine.limits().max_task_size.saturating_sub(messages + SPARE_BYTES)
     }
 
     fn too_large(&self) -> String {
-        let limit = HumanSize(self.engine.0.limits.max_task_size);
+        let limit = HumanSize(self.engine.limits().max_task_size);
         format!("The task would be larger than {limit} (limits.max_task_size).")
     }
 }

@@ -111,6 +111,6 @@ impl Engine {
 
     /// Returns what `write` gives, or nothing if there is no audit trail.
     pub(crate) fn if_audited(&self, write: impl FnOnce() -> Vec<u8>) -> Vec<u8> {
-        if self.0.limits.audit { write() } else { Vec::new() }
+        if self.limits().audit { write() } else { Vec::new() }
     }
 }

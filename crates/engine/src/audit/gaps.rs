@@ -12,7 +12,7 @@ const RETENTION_SLACK_DIVISOR: u32 = 400;
 
 impl Engine {
     pub(crate) async fn purge_audit(&self, time: Timestamp) -> Result<(), StoreError> {
-        let (store, retention) = (&self.0.store, self.0.limits.audit_retention);
+        let (store, retention) = (&self.0.store, self.limits().audit_retention);
         let before = time.before(retention);
         let is_overdue = |oldest| oldest < before.before(retention / RETENTION_SLACK_DIVISOR);
         if !store.oldest_audit_link().await?.is_some_and(is_overdue) {
@@ -26,7 +26,7 @@ impl Engine {
 
     /// Records that this server will not add to an audit trail that already exists.
     pub(crate) async fn record_audit_disabled(&self) -> Result<(), StoreError> {
-        if self.0.limits.audit || self.0.store.oldest_audit_link().await?.is_none() {
+        if self.limits().audit || self.0.store.oldest_audit_link().await?.is_none() {
             return Ok(());
         }
         self.0.store.append_audit(gap_record(Timestamp::now(), UNAUDITED, "started").line()).await

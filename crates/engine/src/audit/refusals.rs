@@ -10,6 +10,7 @@ use duta_trust::audit::AuditRecord;
 use duta_types::{ErrorKind, Operation, Timestamp, Trace};
 use tokio::time::Instant;
 
+use crate::admin::WrongTry;
 use crate::ext::*;
 use crate::{Caller, Engine, Owner, TaskId};
 
@@ -41,6 +42,10 @@ pub struct RefusedCall {
     pub trace: Option<Trace>,
     /// The error.
     pub kind: ErrorKind,
+    /// The scope or the rule that stood in the way, if one did.
+    pub denied_by: Option<Arc<str>>,
+    /// The error's message, if the caller can mend the call.
+    pub mistake: Option<String>,
 }
 
 #[derive(Default)]
@@ -56,8 +61,23 @@ type CountKey = (Option<Owner>, Option<Arc<str>>, Option<Operation>, ErrorKind);
 
 impl Engine {
     /// Records a refusal in the audit trail now, or adds it to a count that is recorded soon.
-    pub async fn record_refusal(&self, refusal: RefusedCall) {
-        if !self.0.limits.audit {
+    pub async fn record_refusal(&self, mut refusal: RefusedCall) {
+        let mistake = refusal.mistake.take();
+        if let RefusedCall { caller: Some(caller), agent: Some(agent), skill, .. } = &refusal {
+            self.0.metrics.breakdown.count_refusal(caller.owner(), agent, skill.clone());
+            let denial = refusal.denied_by.as_ref().map(|by| format!("denied by {by}"));
+            if let Some(problem) = denial.or(mistake) {
+                self.0.wrong_tries.add(WrongTry {
+                    time: Timestamp::now(),
+                    agent: Arc::clone(agent),
+                    caller: caller.name().to_owned(),
+                    skill: skill.clone(),
+                    problems: vec![problem],
+                    sent: None,
+                });
+            }
+        }
+        if !self.limits().audit {
             return;
         }
         // A caller who is told that the store is failing should not wait for it again.
@@ -106,7 +126,7 @@ impl RefusalLimiter {
     }
 
     fn count(&mut self, mut refusal: RefusedCall, count: u64) {
-        refusal = RefusedCall { skill: None, task: None, trace: None, ..refusal };
+        refusal = RefusedCall { skill: None, task: None, trace: None, denied_by: None, ..refusal };
         if self.counts.len() >= MAX_COUNTS && !self.counts.contains_key(&refusal.count_key()) {
             (refusal.caller, refusal.address) = (None, None);
             (refusal.agent, refusal.operation) = (None, None);
@@ -140,6 +160,7 @@ impl RefusedCall {
             trace: self.trace.as_ref(),
             outcome: "refused",
             reason: self.kind.reason(),
+            denied_by: self.denied_by.as_deref().unwrap_or_default(),
             count,
             ..AuditRecord::default()
         };
@@ -161,6 +182,8 @@ mod tests {
             task: None,
             trace: None,
             kind: ErrorKind::Unauthenticated,
+            denied_by: None,
+            mistake: None,
         }
     }
 

@@ -87,12 +87,12 @@ impl Engine {
                 return Err(Error::new(ErrorKind::UnsupportedOperation, message));
             }
             let cause = AuditCause::internal("GrantApproval", &machine).by(operator);
-            let PendingApproval { run, input, .. } =
+            let PendingApproval { run, input, target, .. } =
                 machine.take_pending_approval().ok_or_else(not_waiting)?;
             let now = Timestamp::now();
             let caller = Caller::restored(machine.head().owner.clone(), run.grants.clone());
             let checked = match has_valid_credential(&caller) {
-                true => engine.reauthorize(&mut machine, &run, &input, now),
+                true => engine.reauthorize(&mut machine, &run, &input, target, now),
                 false => Err(CREDENTIAL_LAPSED.to_owned()),
             };
             let mut replanned = match checked {
@@ -150,9 +150,13 @@ impl Engine {
         machine: &mut TaskStateMachine,
         run: &TurnNotes,
         approved: &str,
+        target: Option<String>,
         now: Timestamp,
     ) -> Result<Replanned, String> {
         let replanned = self.replan(machine, run).ok_or(AGENT_CHANGED)?;
+        if target.zip(replanned.plan.target.as_ref()).is_some_and(|(then, now)| then != *now) {
+            return Err(AGENT_CHANGED.to_owned());
+        }
         // If the rule has been dropped since, the call needs no approval, whatever its input is now.
         if let Authorization::NeedsApproval(input) = &replanned.authorization
             && input.as_str() != approved
@@ -178,7 +182,7 @@ impl Engine {
 }
 
 fn describe(head: TaskHead) -> Option<Approval> {
-    let PendingApproval { run, input, sent_with } =
+    let PendingApproval { run, input, sent_with, .. } =
         *TaskNotes::decode(&head.notes).ok()?.pending_approval?;
     let caller = Caller::restored(head.owner, run.grants);
     Some(Approval {

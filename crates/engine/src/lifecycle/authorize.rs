@@ -47,7 +47,8 @@ fn authorize(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization, Erro
     if let Some(missing) = plan.policy.missing_scope(incoming.caller) {
         let (skill, scopes) = (describe_skill(plan.skill()), plan.policy.required_scopes());
         let message = format!("{skill} needs the scope {missing:?}, which your credential lacks");
-        return Err(Error::new(ErrorKind::PermissionDenied, message).with_required_scopes(scopes));
+        let error = Error::new(ErrorKind::PermissionDenied, message).with_required_scopes(scopes);
+        return Err(error.with_denied_by(format!("the scope {missing:?}")));
     }
     // Rules need the whole input, so they are evaluated once, when the work is about to start.
     if matches!(plan.step, PlanStep::Run) && !plan.continues && plan.policy.has_rules() {
@@ -59,10 +60,11 @@ fn authorize(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization, Erro
 /// Refuses a call that an `allow` is not true of, and a call for which any rule gives no answer.
 fn evaluate_rules(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization, Error> {
     let (caller, skill) = (incoming.caller, plan.skill());
-    let denied = || {
+    let denied = |rule: &Rule, how: &str| {
         let message =
             format!("{} is not allowed for this caller with this input", describe_skill(skill));
-        Error::new(ErrorKind::PermissionDenied, message)
+        let error = Error::new(ErrorKind::PermissionDenied, message);
+        error.with_denied_by(format!("the rule {}{how}", rule.name()))
     };
     let (input, value) = plan.read_input(incoming.message)?;
     let facts = caller.rule_variables(skill.unwrap_or_default(), value);
@@ -71,12 +73,12 @@ fn evaluate_rules(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization,
             let mut reason = error.to_string();
             reason.truncate(reason.floor_char_boundary(200));
             tracing::warn!(skill, ?reason, "`{key}` gave no answer, so a call was denied");
-            denied()
+            denied(rule, ", which gave no answer")
         })
     };
     for rule in &plan.policy.allow {
         if !holds("allow", rule)? {
-            return Err(denied());
+            return Err(denied(rule, ""));
         }
     }
     let mut needs_approval = false;

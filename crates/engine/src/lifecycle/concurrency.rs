@@ -16,18 +16,16 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 struct PermitCounts {
     by_owner: HashMap<Owner, usize>,
     total: usize,
+    /// The limits on one caller, and on all callers together.
+    limits: (usize, usize),
 }
 
 pub(crate) struct ConcurrencyLimit {
-    per_caller: NamedLimit,
-    /// The limit on all callers together.
-    overall: Option<NamedLimit>,
     what: &'static str,
+    /// The key under `[limits]` of the limit on one caller.
+    key: &'static str,
     counts: Arc<Mutex<PermitCounts>>,
 }
-
-/// A limit, and its key under `[limits]`.
-type NamedLimit = (usize, &'static str);
 
 /// One unit of a [`ConcurrencyLimit`], given back when dropped.
 pub(crate) struct ConcurrencyPermit {
@@ -36,21 +34,25 @@ pub(crate) struct ConcurrencyPermit {
 }
 
 impl ConcurrencyLimit {
-    pub(super) fn new(what: &'static str, key: &'static str, limit: usize) -> Self {
-        Self { per_caller: (limit, key), overall: None, what, counts: Arc::default() }
+    /// It gives no permit until it has been given its limits.
+    pub(super) fn new(what: &'static str, key: &'static str) -> Self {
+        Self { what, key, counts: Arc::default() }
     }
 
-    pub(super) fn with_overall(self, key: &'static str, limit: usize) -> Self {
-        Self { overall: Some((limit, key)), ..self }
+    /// Permits that are held stay held. Only running tasks have an `overall` limit.
+    pub(super) fn set_limits(&self, per_caller: usize, overall: usize) {
+        self.counts.lock().limits = (per_caller, overall);
     }
 
     pub(crate) fn acquire(&self, owner: &Owner) -> Result<ConcurrencyPermit, Error> {
-        let (counts, (limit, key), what) = (self.counts.lock(), self.per_caller, self.what);
-        if counts.by_owner.get(owner).copied().unwrap_or(0) >= limit {
-            return Err(exceeded(limit, what, key));
+        let (counts, what) = (self.counts.lock(), self.what);
+        let (per_caller, overall) = counts.limits;
+        if counts.by_owner.get(owner).copied().unwrap_or(0) >= per_caller {
+            return Err(exceeded(per_caller, what, self.key));
         }
-        if let Some((limit, key)) = self.overall.filter(|(limit, _)| counts.total >= *limit) {
-            let message = format!("the server is busy with {limit} {what} (limits.{key})");
+        if counts.total >= overall {
+            let message =
+                format!("the server is busy with {overall} {what} (limits.max_total_running)");
             return Err(Error::new(ErrorKind::Unavailable, message).with_retry_after(RETRY_AFTER));
         }
         Ok(self.take(counts, owner))
@@ -74,7 +76,7 @@ impl ConcurrencyLimit {
 
 impl Drop for ConcurrencyPermit {
     fn drop(&mut self) {
-        let PermitCounts { by_owner, total } = &mut *self.counts.lock();
+        let PermitCounts { by_owner, total, .. } = &mut *self.counts.lock();
         *total -= 1;
         match by_owner.get_mut(&self.owner) {
             Some(count @ 2..) => *count -= 1,

@@ -16,7 +16,7 @@ impl Engine {
         cost: Option<Money>,
         now: Timestamp,
     ) -> Result<Option<QuotaCharge>, Error> {
-        let Some((cost, quota)) = cost.zip(self.0.limits.daily_quota) else { return Ok(None) };
+        let Some((cost, quota)) = cost.zip(self.limits().daily_quota) else { return Ok(None) };
         if cost.currency() != quota.currency() {
             let message = format!("the call costs {cost}, but limits.daily_quota is {quota}");
             return Err(Error::new(ErrorKind::Internal, message));
@@ -26,7 +26,7 @@ impl Engine {
     }
 
     pub(super) fn over_quota(&self) -> Error {
-        let quota = self.0.limits.daily_quota.map(|quota| quota.to_string()).unwrap_or_default();
+        let quota = self.limits().daily_quota.map(|quota| quota.to_string()).unwrap_or_default();
         let message = format!("a caller may spend at most {quota} a day (limits.daily_quota)");
         let until_midnight = DAY_MILLIS - Timestamp::now().millis() % DAY_MILLIS;
         Error::new(ErrorKind::LimitExceeded, message)

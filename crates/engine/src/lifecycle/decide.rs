@@ -15,7 +15,7 @@ use crate::agent::PlanStep;
 use crate::ext::*;
 use crate::log::{BudgetAccount, TaskStateMachine, TurnEnd};
 use crate::overload::SourceRoute;
-use crate::{AnyAgent, Caller, Incoming, Outcome, Plan, Policy, Scopes};
+use crate::{AnyAgent, Caller, Incoming, Mistake, Outcome, Plan, Policy, Scopes};
 
 #[expect(clippy::large_enum_variant, reason = "it is nearly always a turn, and is not kept")]
 pub(super) enum MessageDecision {
@@ -54,13 +54,14 @@ pub(super) enum TurnAction {
     End(Box<TurnEnd>),
 }
 
-/// Decides on `request`, which continues the `waiting` task if there is one.
+/// Decides on `request`, which continues the `waiting` task if there is one. If the request is a
+/// mistake, that is returned too.
 pub(super) fn decide(
     agent: &AnyAgent,
     call: &AgentCall,
     request: &SendMessageRequest,
     waiting: Option<&TaskStateMachine>,
-) -> Result<MessageDecision, Error> {
+) -> Result<(MessageDecision, Option<Box<Mistake>>), Error> {
     let mut caller = effective_caller(&call.caller, waiting);
     let SendMessageRequest { message, metadata, .. } = request;
     let incoming = Incoming {
@@ -72,13 +73,15 @@ pub(super) fn decide(
     let budget = requested_budget(request)?;
     let (plan, authorization) = plan_and_authorize(agent, &incoming)?;
     let mut account = waiting.map(TaskStateMachine::account).unwrap_or_default().narrowed(budget);
-    let Plan { step, policy, skill, memo, carried, continues, route, .. } = plan;
+    let Plan { step, policy, skill, memo, carried, continues, route, target, mistake, .. } = plan;
     let mut cost = None;
     let end = |end| TurnAction::End(Box::new(end));
     let action = match (step, authorization) {
         (PlanStep::Refuse(error), _) => return Err(error.with_refused_skill(skill)),
         (PlanStep::Reply(parts), _) => {
-            let Some(machine) = waiting else { return Ok(MessageDecision::Reply(parts)) };
+            let Some(machine) = waiting else {
+                return Ok((MessageDecision::Reply(parts), mistake));
+            };
             // The message asks for no work, so its sender does not adopt the task.
             caller = Caller::without_scopes(machine.head().owner.clone());
             end(keep_waiting(machine, parts))
@@ -92,7 +95,7 @@ pub(super) fn decide(
             match (account.charged(due, Timestamp::now()), authorization) {
                 (Err(reason), _) => end(TurnEnd::Refused(reason)),
                 (Ok(_), Authorization::NeedsApproval(input)) => {
-                    end(wait_for_approval(skill.as_deref(), input))
+                    end(wait_for_approval(skill.as_deref(), input, target))
                 }
                 (Ok(charged), _) => {
                     (account, cost) = (charged, due);
@@ -103,7 +106,7 @@ pub(super) fn decide(
     };
     let scopes = needed_scopes(&policy, &caller);
     let call = Box::new(AgentCall { caller, ..call.clone() });
-    Ok(MessageDecision::Turn(AcceptedTurn {
+    let turn = AcceptedTurn {
         call,
         read_only: policy.is_read_only(),
         skill,
@@ -113,7 +116,8 @@ pub(super) fn decide(
         action,
         account,
         cost,
-    }))
+    };
+    Ok((MessageDecision::Turn(turn), mistake))
 }
 
 /// The scopes that `policy` requires, and those of the caller's that its `allow` rules ask about.
@@ -148,13 +152,13 @@ fn wait_for_sign_in(skill: Option<&str>, memo: Option<Json>) -> TurnEnd {
     TurnEnd::SignIn { request: vec![text.into()], memo }
 }
 
-fn wait_for_approval(skill: Option<&str>, input: Json) -> TurnEnd {
+fn wait_for_approval(skill: Option<&str>, input: Json, target: Option<String>) -> TurnEnd {
     let text = format!(
         "{} needs a person's approval for this input. The task goes on by itself once that is given, \
          so read it later or subscribe to it. No message to it changes anything; it can be canceled.",
         describe_skill(skill)
     );
-    TurnEnd::Approval { request: vec![text.into()], input }
+    TurnEnd::Approval { request: vec![text.into()], input, target }
 }
 
 fn keep_waiting(machine: &TaskStateMachine, parts: Vec<Part>) -> TurnEnd {

@@ -75,7 +75,7 @@ pub struct StorageMetrics {
 impl Engine {
     /// Refuses a new turn or webhook of `owner`'s if there is no room on the disk for it.
     pub(crate) fn check_disk(&self, owner: &Owner) -> Result<(), Error> {
-        let (view, limits) = (self.0.disk.view.lock(), &self.0.limits);
+        let (view, limits) = (self.0.disk.view.lock(), &self.limits());
         let stored = view.owners.get(owner).map_or(0, Estimate::bytes);
         let slack = if view.is_eviction_stuck { 0 } else { EVICTION_SLACK };
         let refusal = if view.is_below_floor(limits) {
@@ -95,7 +95,7 @@ impl Engine {
 
     /// Counts a commit that has added `bytes` to a task of `owner`'s.
     pub(super) fn count_stored(&self, owner: &Owner, bytes: u64) {
-        let (disk, limits) = (&self.0.disk, &self.0.limits);
+        let (disk, limits) = (&self.0.disk, &self.limits());
         let view = &mut *disk.view.lock();
         if let Some(limit) = view.max_stored(limits) {
             let estimate = view.owners.entry(owner.clone()).or_default();
@@ -163,7 +163,7 @@ impl Engine {
     }
 
     async fn measure_disk(&self) -> Result<(), StoreError> {
-        let (view, store, limits) = (&self.0.disk.view, &self.0.store, &self.0.limits);
+        let (view, store, limits) = (&self.0.disk.view, &self.0.store, &self.limits());
         let (named, anonymous, asked) = {
             let view = view.lock();
             (view.named, view.anonymous, view.owners.clone())
@@ -199,7 +199,7 @@ impl Engine {
 
     /// Whether anonymous callers seem to be over their bound.
     pub(super) fn has_anonymous_excess(&self) -> bool {
-        self.0.disk.view.lock().anonymous.bytes() > self.0.limits.max_anonymous_stored as u64
+        self.0.disk.view.lock().anonymous.bytes() > self.limits().max_anonymous_stored as u64
     }
 }
 

@@ -5,11 +5,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_types::{Error, ErrorExt, ErrorKind, Part, Timestamp};
+use duta_types::{Error, ErrorExt, ErrorKind, Part, TaskState, Timestamp};
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::concurrency::ConcurrencyPermit;
@@ -134,6 +134,8 @@ impl Driver {
     async fn run(mut self: Box<Self>, work: Option<TurnWork>, _writing: TaskTrackerToken) {
         let caller = work.as_ref().map(|work| work.call.caller.clone());
         let memory = work.as_ref().map(|work| self.engine.reservation(&work.call));
+        let started = work.as_ref().map(|_| Instant::now());
+        let bulkhead = self.reservations.source.as_ref().map(SourceCall::bulkhead);
         if let Some((work, memory)) = work.zip(memory.as_ref()) {
             if self.run_agent(work, memory).await.is_err() {
                 return;
@@ -146,6 +148,8 @@ impl Driver {
         if self.commit().await.is_err() {
             return;
         }
+        let (head, took) = (self.machine.head(), started.map(|started| started.elapsed()));
+        self.engine.0.metrics.breakdown.count_turn(head, self.machine.skill(), bulkhead, took);
         self.engine.start_release(&mut self.machine, caller);
         self.finish();
     }
@@ -209,7 +213,7 @@ impl Driver {
             carried: work.carried,
             outbox: Arc::clone(&outbox),
             meter: Arc::new(TurnMeter::new(memory.clone())),
-            source,
+            source: source.clone(),
         };
         let span = Span::of_turn(&mut turn, &self.machine);
         let (lease, abort) = (self.lease.clone(), Notify::new());
@@ -267,9 +271,25 @@ impl Driver {
             outbox.confirm();
             self.reply_if_due();
         };
+        let cause = match &end {
+            WorkEnd::Failed(failure) => failure.cause.clone(),
+            _ => None,
+        };
         self.end_turn(end);
+        if self.machine.head().state == TaskState::Failed {
+            self.keep_cause(cause.unwrap_or_else(|| outbox.cause()), source.as_deref());
+        }
         span.end_turn(&self.machine);
         Ok(())
+    }
+
+    /// Stores, for the operator, where the failed turn's call went and the `cause` that it gave.
+    fn keep_cause(&mut self, cause: String, source: Option<&SourceCall>) {
+        let address = source.map(|source| format!("Source: {}", source.bulkhead().address()));
+        let lines = Vec::from_iter(address.into_iter().chain([cause]).filter(|it| !it.is_empty()));
+        if !lines.is_empty() {
+            self.machine.set_cause(&lines.join("\n"));
+        }
     }
 
     /// Whether a drain may stop the turn early, since the next process would go on with it.
@@ -331,7 +351,7 @@ impl Driver {
             (self.cause.operation, self.cause.operator) = (END_TURN, None);
         }
         if write.fence.is_none() && !write.head.state.is_terminal() {
-            write.max_waiting = Some(self.engine.0.limits.max_waiting);
+            write.max_waiting = Some(self.engine.limits().max_waiting);
         }
         if self.state.is_committed() {
             return Box::pin(self.commit_with_retries(write)).await;

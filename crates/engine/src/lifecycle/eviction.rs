@@ -31,7 +31,7 @@ impl Engine {
 
     /// Returns whether anonymous callers are within their bound.
     async fn make_anonymous_room(&self) -> Result<bool, StoreError> {
-        let limit = self.0.limits.max_anonymous_stored as u64;
+        let limit = self.limits().max_anonymous_stored as u64;
         if self.anonymous_bytes().await? <= limit {
             return Ok(true);
         }

@@ -4,6 +4,7 @@
 //! takes calls, it plans each marked task's messages again, and looks up the task's skills in the
 //! audit trail. A task keeps its mark until its scopes are stored, so a kill loses nothing.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,7 +61,9 @@ impl Engine {
         let job = move |engine: Self| {
             let examined = Arc::clone(&examined);
             async move {
-                let revisions = Vec::from_iter(engine.0.agents.values().map(AnyAgent::revision));
+                let agents = engine.0.agents.load_full();
+                let revisions = agents.iter().map(|(name, it)| (name.clone(), it.revision()));
+                let revisions = BTreeMap::from_iter(revisions);
                 let is_alone = engine.cluster().is_none() || start.elapsed() > LAST_OLD_WRITE;
                 let now = Some((revisions, is_alone));
                 if *examined.lock() != now {
@@ -89,7 +92,7 @@ impl Engine {
             audited.read(store, oldest..=tasks[0].head.id.key).await?;
             let mut changes = Vec::new();
             for task in tasks {
-                let Some(agent) = self.0.agents.get(&task.head.agent) else { continue };
+                let Ok(agent) = &self.agent(&task.head.agent) else { continue };
                 let skill_scopes = by_agent
                     .entry(task.head.agent.clone())
                     .or_insert_with(|| SkillScopes::of(agent));

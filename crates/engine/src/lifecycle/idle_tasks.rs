@@ -1,5 +1,7 @@
 //! Keeps long tasks in memory between their turns, so that a follow-up need not read the whole log.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use duta_types::Error;
 use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
@@ -14,21 +16,22 @@ const MIN_EVENTS: u64 = 16;
 const EVENT_BYTES: usize = 512;
 
 /// The tasks that were last left waiting here. Each is only a copy, which the store's head must confirm.
+#[derive(Default)]
 pub(super) struct IdleTasks {
-    capacity: usize,
+    capacity: AtomicUsize,
     /// The tasks by key, oldest first, and their weight together.
     kept: Mutex<(LinkedHashMap<u64, Box<TaskStateMachine>>, usize)>,
 }
 
 impl IdleTasks {
-    pub(super) fn new(capacity: usize) -> Self {
-        Self { capacity, kept: Mutex::default() }
+    pub(super) fn resize(&self, capacity: usize) {
+        self.capacity.store(capacity, Relaxed);
     }
 
     pub(super) fn is_worth_keeping(&self, machine: &TaskStateMachine) -> bool {
         let head = machine.head();
         let is_waiting = head.state.is_interrupted() && !head.running && !head.awaits_approval;
-        is_waiting && head.last >= MIN_EVENTS && weight(machine) <= self.capacity
+        is_waiting && head.last >= MIN_EVENTS && weight(machine) <= self.capacity.load(Relaxed)
     }
 
     /// Keeps a task, all of which is committed, in the place of those that have waited longest.
@@ -36,7 +39,7 @@ impl IdleTasks {
         let (tasks, total) = &mut *self.kept.lock();
         *total += weight(&machine);
         *total -= tasks.insert(machine.head().id.key, machine).map_or(0, |old| weight(&old));
-        while *total > self.capacity
+        while *total > self.capacity.load(Relaxed)
             && let Some((_, oldest)) = tasks.pop_front()
         {
             *total -= weight(&oldest);

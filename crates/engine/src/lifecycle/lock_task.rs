@@ -58,7 +58,7 @@ impl Engine {
             opens_context,
             private_context,
         };
-        let machine = TaskStateMachine::open(new_task, self.0.limits.max_task_size);
+        let machine = TaskStateMachine::open(new_task, self.limits().max_task_size);
         Ok(AcquiredTask { writer, machine: machine.into() })
     }
 

@@ -23,6 +23,7 @@ mod recover;
 mod replan;
 mod replicas;
 mod send;
+mod settings;
 mod shared_read;
 mod subscribe;
 mod supervise;
@@ -33,6 +34,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::{ArcSwap, ArcSwapOption};
 use duta_types::{Error, ErrorKind, Timestamp};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -45,9 +47,11 @@ pub use disk::StorageMetrics;
 pub use erasure::{ERASED, ErasedTask};
 pub use idempotency::REPEAT;
 pub use send::StreamReply;
+pub use settings::EngineSettings;
 pub use shared_read::TaskRead;
 pub use subscribe::{StreamEnd, Subscription, SubscriptionEvent};
 
+use crate::admin::WrongTries;
 use crate::audit::RefusalLimiter;
 use crate::ext::*;
 use crate::id::KeyGenerator;
@@ -75,8 +79,8 @@ pub struct Engine(pub(crate) Arc<EngineInner>);
 
 pub(crate) struct EngineInner {
     pub(crate) store: Arc<dyn Store>,
-    pub(crate) agents: HashMap<Arc<str>, AnyAgent>,
-    pub(crate) limits: TaskLimits,
+    pub(crate) agents: ArcSwap<HashMap<Arc<str>, AnyAgent>>,
+    limits: ArcSwap<TaskLimits>,
     keys: KeyGenerator,
     /// See [`crate::store::FORMAT_1_MARKER`].
     format_1_keys_end: Option<Timestamp>,
@@ -90,12 +94,13 @@ pub(crate) struct EngineInner {
     upkeep: upkeep::UpkeepFailures,
     damaged: recover::DamagedTasks,
     pub(crate) refusals: Mutex<RefusalLimiter>,
-    metrics: EngineMetrics,
+    pub(crate) metrics: EngineMetrics,
+    pub(crate) wrong_tries: WrongTries,
     running: ConcurrencyLimit,
     streams: ConcurrencyLimit,
     pub(crate) has_valid_credential: Box<dyn Fn(&Caller) -> bool + Send + Sync>,
     /// `None` where webhooks are off.
-    pub(crate) webhook_client: Option<WebhookClient>,
+    pub(crate) webhook_client: ArcSwapOption<WebhookClient>,
     pub(crate) delivery_limits: DeliveryLimits,
     pub(crate) senders: SenderRegistry,
     /// Counts the webhooks that have events to deliver.
@@ -131,46 +136,42 @@ impl Engine {
     /// `has_valid_credential` says whether a caller could still sign in with its scopes.
     pub async fn start(
         store: Arc<dyn Store>,
-        agents: impl IntoIterator<Item = (Arc<str>, AnyAgent)>,
-        limits: TaskLimits,
-        webhook_client: Option<WebhookClient>,
+        settings: EngineSettings,
         has_valid_credential: impl Fn(&Caller) -> bool + Send + Sync + 'static,
     ) -> Result<Self, StoreError> {
-        let agents = agents.into_iter().collect();
-        let TaskLimits { max_running, max_total_running, max_webhook_backlog, .. } = limits;
-        let memory = MemoryBudget::new(limits.max_in_flight);
         let backlog = "webhooks with undelivered events";
         let engine = Self(Arc::new(EngineInner {
             keys: KeyGenerator::after(store.last_key().await?),
             format_1_keys_end: idempotency::format_1_keys_end(&*store).await?,
             store,
-            agents,
+            agents: ArcSwap::default(),
             format_1_scopes: Default::default(),
             live_tasks: LiveTasks::default(),
-            idle_tasks: idle_tasks::IdleTasks::new(memory.load().capacity / 8),
+            idle_tasks: Default::default(),
             shared_reads: Default::default(),
-            memory,
+            memory: MemoryBudget::new(None),
             bulkheads: Bulkheads::default(),
             disk: Default::default(),
             upkeep: Default::default(),
             damaged: Default::default(),
             refusals: Mutex::default(),
             metrics: EngineMetrics::default(),
-            running: ConcurrencyLimit::new("running tasks", "max_running", max_running)
-                .with_overall("max_total_running", max_total_running.max(max_running)),
-            streams: ConcurrencyLimit::new("open streams", "max_streams", limits.max_streams),
+            wrong_tries: WrongTries::default(),
+            running: ConcurrencyLimit::new("running tasks", "max_running"),
+            streams: ConcurrencyLimit::new("open streams", "max_streams"),
             has_valid_credential: Box::new(has_valid_credential),
-            webhook_client,
+            webhook_client: ArcSwapOption::empty(),
             senders: SenderRegistry::default(),
-            delivery_limits: DeliveryLimits::new(limits.max_deliveries_per_host),
-            backlog: ConcurrencyLimit::new(backlog, "max_webhook_backlog", max_webhook_backlog),
-            limits,
+            delivery_limits: DeliveryLimits::default(),
+            backlog: ConcurrencyLimit::new(backlog, "max_webhook_backlog"),
+            limits: ArcSwap::default(),
             writers: TaskTracker::new(),
             draining: CancellationToken::new(),
             handing_over: CancellationToken::new(),
             halted: CancellationToken::new(),
             closed: CancellationToken::new(),
         }));
+        engine.apply(settings);
         engine.record_audit_disabled().await?;
         engine.start_finding_scopes().await;
         let is_recovered = engine.recover().await?;
@@ -194,7 +195,7 @@ impl Engine {
 
     /// Whether it keeps an audit trail.
     pub fn has_audit_trail(&self) -> bool {
-        self.0.limits.audit
+        self.limits().audit
     }
 
     /// Whether a message sent now could be stored and run.
@@ -204,7 +205,7 @@ impl Engine {
 
     /// How long `caller`'s finished tasks are kept.
     pub fn retention(&self, caller: &Caller) -> Duration {
-        let TaskLimits { retention, anonymous_retention, .. } = self.0.limits;
+        let TaskLimits { retention, anonymous_retention, .. } = **self.limits();
         if caller.is_anonymous() { anonymous_retention.min(retention) } else { retention }
     }
 
@@ -244,8 +245,7 @@ impl Engine {
     /// Reads and followed jobs are soon left for the next process. Other turns that outlast
     /// `drain_timeout` or `hurry` are stopped, and treated as after a crash.
     pub async fn drain(&self, hurry: impl Future<Output = ()>) {
-        let EngineInner { store, writers, limits, draining, handing_over, halted, closed, .. } =
-            &*self.0;
+        let EngineInner { store, writers, draining, handing_over, halted, closed, .. } = &*self.0;
         draining.cancel();
         writers.close();
         let finished = async {
@@ -256,7 +256,7 @@ impl Engine {
             writers.wait().await;
         };
         tokio::select! {
-            _ = tokio::time::timeout(limits.drain_timeout, finished) => {}
+            _ = tokio::time::timeout(self.limits().drain_timeout, finished) => {}
             () = hurry => {}
         }
         halted.cancel();
@@ -310,14 +310,8 @@ impl Engine {
         }));
     }
 
-    fn agent(&self, name: &str) -> Result<&AnyAgent, Error> {
-        let missing =
-            || Error::new(ErrorKind::InvalidParams, format!("there is no agent {name:?}"));
-        self.0.agents.get(name).ok_or_else(missing)
-    }
-
     fn restore(&self, stored: StoredTask) -> Result<TaskStateMachine, StoreError> {
-        TaskStateMachine::restore(stored, self.0.limits.max_task_size)
+        TaskStateMachine::restore(stored, self.limits().max_task_size)
     }
 
     /// The memory of the request that `call` came in, or else a new reservation of its caller's.
@@ -357,7 +351,7 @@ impl Engine {
 
     /// What to tell the caller whose write was not applied.
     pub(crate) fn commit_error(&self, error: CommitError) -> Error {
-        let TaskLimits { max_waiting, max_webhooks, .. } = self.0.limits;
+        let TaskLimits { max_waiting, max_webhooks, .. } = **self.limits();
         match error {
             CommitError::TooManyWaiting => exceeded(max_waiting, "waiting tasks", "max_waiting"),
             CommitError::TooManyWebhooks => Error::new(

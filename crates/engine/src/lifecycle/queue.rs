@@ -1,5 +1,7 @@
 //! A turn's wait for a slot at its source. Nothing of its work has begun until that is over.
 
+use std::sync::Arc;
+
 use futures_util::future::OptionFuture;
 
 use super::Engine;
@@ -23,8 +25,8 @@ impl Engine {
     ) -> Result<(), WorkEnd> {
         let stopped = |reason: &str| WorkEnd::Ended(TurnEnd::Stopped(reason.to_owned()));
         let deadline = machine.account().left().deadline.map(time_until).map(tokio::time::sleep);
-        let slot = source.map(|source| source.start(self.0.limits.turn_timeout));
-        let revision = agent.revision();
+        let slot = source.map(|source| source.start(self.limits().turn_timeout));
+        let (revision, agents) = (agent.revision(), self.0.agents.load_full());
         tokio::select! {
             biased;
             cause = live.canceled(&machine.head().owner) => return Err(WorkEnd::Canceled(cause)),
@@ -40,7 +42,9 @@ impl Engine {
         if !(self.0.has_valid_credential)(&call.caller) {
             return Err(stopped("The caller's credential was removed, or lost a scope."));
         }
-        if agent.revision() != revision && self.replan_unstarted(machine).is_none() {
+        let has_changed =
+            agent.revision() != revision || !Arc::ptr_eq(&agents, &self.0.agents.load());
+        if has_changed && self.replan_unstarted(machine).is_none() {
             return Err(stopped("The agent or its rules changed, and no longer allow this call."));
         }
         Ok(())

@@ -71,7 +71,7 @@ impl Engine {
             has_job: run.job.is_some(),
             ..Incoming::new(machine.message(), &run.metadata, &caller)
         };
-        let (mut plan, authorization) = plan_and_authorize(agent, &incoming).ok()?;
+        let (mut plan, authorization) = plan_and_authorize(&agent, &incoming).ok()?;
         let is_same_call =
             matches!(plan.step, PlanStep::Run) && (plan.skill == run.skill || run.bookmarked);
         if !is_same_call || matches!(authorization, Authorization::NeedsSignIn) {
@@ -81,8 +81,7 @@ impl Engine {
             extensions: run.extensions.clone(),
             ..AgentCall::new(head.agent.clone(), caller)
         };
-        let work =
-            TurnWork { agent: agent.clone(), call: call.into(), carried: plan.carried.take() };
+        let work = TurnWork { agent, call: call.into(), carried: plan.carried.take() };
         Some(Replanned { plan, authorization, work })
     }
 }

@@ -1,5 +1,7 @@
 //! `SendMessage` and `SendStreamingMessage`: from a message to a turn that is ready to be driven.
 
+use std::sync::Arc;
+
 use duta_types::{
     Error, ErrorExt, ErrorKind, Message, Operation, Part, SendMessageRequest, SendMessageResponse,
     Task, TaskExt, Timestamp, count_items,
@@ -122,12 +124,19 @@ impl Engine {
             }
         }
         let machine = waiting.as_ref().map(|waiting| &*waiting.machine);
-        let mut turn = match decide(self.agent(&call.agent)?, call, &request, machine)? {
+        let (decision, mistake) = decide(&self.agent(&call.agent)?, call, &request, machine)?;
+        if let Some(mistake) = mistake {
+            self.0.wrong_tries.add_mistake(call, *mistake, &request.message);
+        }
+        let mut turn = match decision {
             MessageDecision::Reply(parts) => {
                 return Ok(SendResult::Reply(self.direct_reply(parts, request.message.context_id)));
             }
             MessageDecision::Turn(turn) => turn,
         };
+        if let Some((called, skill)) = call.skill.as_ref().zip(turn.skill.as_ref()) {
+            called.get_or_init(|| Arc::clone(skill));
+        }
         let context = machine.map_or(&request.message.context_id, |it| &it.head().context);
         // A reference stays in the task even if this turn does not run, and a later one may read it.
         if !request.message.reference_task_ids.is_empty() {
@@ -191,7 +200,7 @@ impl Engine {
         let mut admitted = TurnReservations::with_permit(self.0.running.acquire(owner)?);
         if let Some(route) = turn.route.take() {
             let mut source = self.source_call(route, call, turn.skill.clone(), turn.read_only);
-            admitted.source_task = Some(source.admit(self.0.limits.max_running)?);
+            admitted.source_task = Some(source.admit(self.limits().max_running)?);
             admitted.source = Some(source);
         }
         Ok(admitted)

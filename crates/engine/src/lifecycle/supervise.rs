@@ -42,7 +42,7 @@ pub(super) async fn supervise(
     abort: &Notify,
 ) -> WorkEnd {
     let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));
-    let (limit, deadline) = (engine.0.limits.turn_timeout, turn.budget().deadline);
+    let (limit, deadline) = (engine.limits().turn_timeout, turn.budget().deadline);
     let had_job = turn.job().is_some();
     let follows_job = || had_job || outbox.follows_job();
     if let Some(cause) = live.canceler(&owner).filter(|_| outbox.protection() == Protection::None) {

@@ -49,32 +49,36 @@ enum StopOutcome {
 
 impl Engine {
     pub(super) fn start_upkeep(&self) {
-        let TaskLimits { input_timeout, retention, anonymous_retention, .. } = self.0.limits;
-        let shortest = input_timeout.min(retention).min(anonymous_retention);
-        let shortest = shortest.min(self.0.limits.audit_retention);
-        let period = (shortest / 4).clamp(Duration::from_millis(50), Duration::from_secs(60));
-        self.run_periodically(self.0.draining.clone(), move |engine| async move {
+        self.run_periodically(self.0.draining.clone(), |engine| async move {
             let (failures, now) = (&engine.0.upkeep, Timestamp::now());
+            engine.0.wrong_tries.forget_old(now);
             // Purging comes first, since it is what makes room when the disk is full.
             failures.report("purging old tasks", engine.purge_tasks(now).await);
             failures.report("purging old audit records", engine.purge_audit(now).await);
             failures.report("finding overdue tasks", engine.expire_tasks(now).await);
-            period
+            engine.upkeep_period()
         });
     }
 
+    fn upkeep_period(&self) -> Duration {
+        let TaskLimits { input_timeout, retention, anonymous_retention, audit_retention, .. } =
+            **self.limits();
+        let shortest = input_timeout.min(retention).min(anonymous_retention).min(audit_retention);
+        (shortest / 4).clamp(Duration::from_millis(50), Duration::from_secs(60))
+    }
+
     fn cutoff(&self, age: Duration, now: Timestamp) -> Cutoff {
-        let anonymous = now.before(age.min(self.0.limits.anonymous_retention));
+        let anonymous = now.before(age.min(self.limits().anonymous_retention));
         Cutoff { named: now.before(age), anonymous }
     }
 
     async fn purge_tasks(&self, now: Timestamp) -> Result<(), StoreError> {
-        while self.0.store.purge(self.cutoff(self.0.limits.retention, now), now).await? {}
+        while self.0.store.purge(self.cutoff(self.limits().retention, now), now).await? {}
         Ok(())
     }
 
     async fn expire_tasks(&self, now: Timestamp) -> Result<(), StoreError> {
-        let cutoff = self.cutoff(self.0.limits.input_timeout, now);
+        let cutoff = self.cutoff(self.limits().input_timeout, now);
         // The tasks that are left stay overdue, so each search must reach past them.
         let mut left = self.0.upkeep.unreadable.lock().clone();
         let max_left = left.len() + MAX_LEFT;
@@ -135,7 +139,7 @@ impl Engine {
         // Its answer may have come since it was listed.
         let head = &stored.head;
         let waits = !head.running && head.state.is_interrupted();
-        let Some(reason) = reason(&self.0.limits, head).filter(|_| waits) else {
+        let Some(reason) = reason(&self.limits(), head).filter(|_| waits) else {
             return Ok(StopOutcome::Left);
         };
         let name = LoggedTaskId::new(id, head.owner.is_shared());

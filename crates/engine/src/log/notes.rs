@@ -29,6 +29,9 @@ pub(crate) struct TaskNotes {
     /// The trace of the latest message that came in one. It is kept after the task ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) trace: Option<Trace>,
+    /// Why the task failed, in words that are for the operator alone. It is kept after the task ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<String>,
     /// The idempotency key of the task's first message, as a hexadecimal digest.
     #[serde(rename = "claim", skip_serializing_if = "Option::is_none")]
     pub(crate) digest: Option<String>,
@@ -101,10 +104,18 @@ pub(crate) struct PendingApproval {
     /// Everything else that was sent and could steer the work, also as JSON text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) sent_with: Option<String>,
+    /// See [`SourcePlan::with_target`](crate::ext::SourcePlan::with_target).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) target: Option<String>,
 }
 
 impl PendingApproval {
-    pub(super) fn new(run: TurnNotes, input: &Json, message: &Message) -> Self {
+    pub(super) fn new(
+        run: TurnNotes,
+        input: &Json,
+        target: Option<String>,
+        message: &Message,
+    ) -> Self {
         #[derive(Default, PartialEq, Serialize)]
         #[serde(rename_all = "camelCase")]
         struct RequestExtras<'a> {
@@ -142,7 +153,7 @@ impl PendingApproval {
         };
         let sent_with = (extras != RequestExtras::default())
             .then(|| serde_json::to_string(&extras).expect("JSON in maps always serialises"));
-        Self { run, input: input.as_str().to_owned(), sent_with }
+        Self { run, input: input.as_str().to_owned(), sent_with, target }
     }
 }
 

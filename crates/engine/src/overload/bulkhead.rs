@@ -17,7 +17,9 @@ const DEFAULT_MAX_CALLS: usize = 256;
 #[derive(Debug)]
 pub struct Bulkhead {
     /// What tells its source from the agent's others, such as `openapi`.
-    name: String,
+    name: Arc<str>,
+    /// Where the source is, in words for the operator that hold no secret.
+    address: String,
     max_calls: usize,
     /// For a command: the slots that all commands share.
     pub(super) commands: Option<FairQueue<Owner>>,
@@ -39,6 +41,8 @@ pub(super) struct SourceQueues {
     pub(super) tasks: FairQueue<Owner>,
     /// How many tasks have yet to start.
     pub(super) queued: AtomicUsize,
+    /// How many of its replies have had each HTTP status.
+    pub(super) responses: Mutex<BTreeMap<u16, u64>>,
 }
 
 /// The source that a plan's work calls.
@@ -53,22 +57,39 @@ pub struct SourceRoute {
 }
 
 /// How busy a source is.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct SourceLoad {
     /// Its slots. `waiting` counts every task that is queued for it.
     pub calls: QueueLoad,
     /// Whether the calls of some caller fail fast.
     pub is_down: bool,
+    /// How many of its replies have had each HTTP status.
+    pub responses: BTreeMap<u16, u64>,
 }
 
 /// A source's agent, and its name there.
-pub type SourceName = (Arc<str>, String);
+pub type SourceName = (Arc<str>, Arc<str>);
 
 impl Bulkhead {
     /// The bulkhead of the source with this `name`. A command also needs one of the `commands`.
-    pub fn new(name: String, max_calls: Option<usize>, commands: Option<FairQueue<Owner>>) -> Self {
-        let max_calls = max_calls.unwrap_or(DEFAULT_MAX_CALLS);
-        Self { name, max_calls, commands, health: Mutex::default(), queues: OnceLock::new() }
+    pub fn new(
+        name: Arc<str>,
+        address: String,
+        max_calls: Option<usize>,
+        commands: Option<FairQueue<Owner>>,
+    ) -> Self {
+        let (max_calls, health) = (max_calls.unwrap_or(DEFAULT_MAX_CALLS), Mutex::default());
+        Self { name, address, max_calls, commands, health, queues: OnceLock::new() }
+    }
+
+    /// What tells its source from the agent's others.
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    /// Where its source is.
+    pub fn address(&self) -> &str {
+        &self.address
     }
 }
 
@@ -89,6 +110,9 @@ impl Bulkheads {
         let find = || {
             let Bulkhead { name, max_calls, .. } = &**bulkhead;
             let mut all = self.0.lock();
+            all.retain(|(of, known_as), known| {
+                known.is_in_use() || (of, known_as) == (agent, name)
+            });
             let known =
                 all.entry((Arc::clone(agent), name.clone())).or_insert_with(|| KnownSource {
                     queues: SourceQueues::new(format!("the {name} source of `{agent}`")).into(),
@@ -105,13 +129,23 @@ impl Bulkheads {
         let load = |KnownSource { queues, latest }: &KnownSource| SourceLoad {
             calls: QueueLoad { waiting: queues.queued.load(Relaxed), ..queues.calls.load() },
             is_down: latest.upgrade().is_some_and(|latest| latest.health.lock().is_down()),
+            responses: queues.responses.lock().clone(),
         };
-        self.0.lock().iter().map(|(name, known)| (name.clone(), load(known))).collect()
+        let all = self.0.lock();
+        let in_use = all.iter().filter(|(_, known)| known.is_in_use());
+        in_use.map(|(name, known)| (name.clone(), load(known))).collect()
     }
 
     /// The load of the slots that commands share, once one has run.
     pub(crate) fn command_load(&self) -> Option<QueueLoad> {
         self.0.lock().values().find_map(|it| Some(it.latest.upgrade()?.commands.as_ref()?.load()))
+    }
+}
+
+impl KnownSource {
+    /// Whether some form of the source is still served, or still has a call.
+    fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.queues) > 1
     }
 }
 
@@ -124,6 +158,7 @@ impl SourceQueues {
             calls: FairQueue::new(0, Share::AllIfAlone),
             tasks: FairQueue::new(usize::MAX, Share::Most),
             queued: AtomicUsize::new(0),
+            responses: Mutex::default(),
         }
     }
 }

@@ -178,7 +178,7 @@ impl<K: Clone + Eq + Hash> FairQueue<K> {
     }
 
     /// Changes how many units there are. Those that are held stay held.
-    pub(super) fn resize(&self, capacity: usize) {
+    pub fn resize(&self, capacity: usize) {
         let mut state = self.0.lock();
         state.load.capacity = capacity;
         state.grant();

@@ -44,7 +44,8 @@ const OVERDRAFTS: usize = 2;
 pub struct MemoryBudget(Arc<BudgetQueues>);
 
 struct BudgetQueues {
-    capacity: usize,
+    /// That of `bytes`, to be read without its lock.
+    capacity: AtomicUsize,
     bytes: FairQueue<Owner>,
     overdrafts: FairQueue<Owner>,
 }
@@ -75,12 +76,24 @@ struct ReservationState {
 
 impl MemoryBudget {
     pub(crate) fn new(capacity: Option<usize>) -> Self {
-        let capacity = capacity.unwrap_or_else(|| DEFAULT_CAPACITY.min(memory_limit() / 4));
-        Self(Arc::new(BudgetQueues {
-            capacity,
-            bytes: FairQueue::new(capacity, Share::Half),
+        let budget = Self(Arc::new(BudgetQueues {
+            capacity: AtomicUsize::new(0),
+            bytes: FairQueue::new(0, Share::Half),
             overdrafts: FairQueue::new(OVERDRAFTS, Share::Most),
-        }))
+        }));
+        budget.resize(capacity);
+        budget
+    }
+
+    /// Sets how many bytes there are, or else the default. Those that are held stay held.
+    pub(crate) fn resize(&self, capacity: Option<usize>) {
+        let capacity = capacity.unwrap_or_else(|| DEFAULT_CAPACITY.min(memory_limit() / 4));
+        self.0.capacity.store(capacity, Relaxed);
+        self.0.bytes.resize(capacity);
+    }
+
+    fn capacity(&self) -> usize {
+        self.0.capacity.load(Relaxed)
     }
 
     /// A reservation of `owner`'s that covers nothing yet.
@@ -102,7 +115,7 @@ impl MemoryBudget {
     /// Refuses a caller who holds more than even its reserve. That comes of replies which were too
     /// small to wait for room, and which it does not read.
     pub fn check_reserve(&self, owner: &Owner) -> Result<(), Error> {
-        let is_spent = self.0.bytes.held_by(owner) > self.0.capacity / 4 * 3;
+        let is_spent = self.0.bytes.held_by(owner) > self.capacity() / 4 * 3;
         if is_spent { Err(self.refusal(owner)) } else { Ok(()) }
     }
 
@@ -123,7 +136,7 @@ impl MemoryBudget {
                  and send fewer at once",
             ),
         };
-        let message = format!("{why} (limits.max_in_flight is {})", HumanSize(self.0.capacity));
+        let message = format!("{why} (limits.max_in_flight is {})", HumanSize(self.capacity()));
         Error::new(kind, message).with_retry_after(Duration::from_secs(2)).before_any_work()
     }
 }
@@ -156,9 +169,9 @@ impl Reservation {
         let Some(mut ticket) = self.queue_for(bytes, share) else { return Ok(()) };
         let ReservationState { budget, owner, .. } = &*self.0;
         let is_long = |Backlog { amount, age, .. }| match share {
-            Share::Half => age > MAX_WAIT / 2 || amount / 2 > budget.0.capacity,
+            Share::Half => age > MAX_WAIT / 2 || amount / 2 > budget.capacity(),
             // It goes before the caller's bodies, which may be half of this much.
-            _ => amount / 4 > budget.0.capacity,
+            _ => amount / 4 > budget.capacity(),
         };
         let may_wait = !ticket.is_waiting() || !budget.0.bytes.backlog(owner).is_some_and(is_long);
         if !may_wait || Box::pin(timeout(MAX_WAIT, ticket.granted())).await.is_err() {
@@ -236,7 +249,7 @@ impl Reservation {
     /// The units that must be taken to cover `bytes`, if any.
     fn lacking(&self, bytes: usize) -> Option<usize> {
         // Something that could never fit counts as the most that leaves others room.
-        let most = self.0.budget.0.capacity / 3;
+        let most = self.0.budget.capacity() / 3;
         let counted =
             |bytes: usize| bytes.saturating_sub(UNCOUNTED).saturating_mul(COPIES).min(most);
         let lacking = counted(bytes).saturating_sub(counted(self.covered()));

@@ -198,6 +198,14 @@ impl SourceCall {
         )
     }
 
+    pub(crate) fn bulkhead(&self) -> Arc<Bulkhead> {
+        Arc::clone(&self.bulkhead)
+    }
+
+    pub(crate) fn count_response(&self, status: u16) {
+        *self.queues.responses.lock().entry(status).or_default() += 1;
+    }
+
     pub(crate) fn report(&self, signal: SourceSignal) {
         let mut health = self.bulkhead.health.lock();
         let was_down = health.is_down();

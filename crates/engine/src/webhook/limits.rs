@@ -2,6 +2,7 @@
 //! its own share.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -22,8 +23,9 @@ enum LimitKey {
     All,
 }
 
+#[derive(Default)]
 pub(crate) struct DeliveryLimits {
-    per_host: usize,
+    per_host: AtomicUsize,
     semaphores: Mutex<HashMap<LimitKey, Weak<Semaphore>>>,
 }
 
@@ -32,12 +34,16 @@ pub(crate) struct DeliveryLimits {
 pub(super) struct DeliverySemaphores([Arc<Semaphore>; 5]);
 
 impl DeliveryLimits {
-    pub(crate) fn new(per_host: usize) -> Self {
-        Self { per_host: per_host.clamp(1, MAX_DELIVERIES), semaphores: Mutex::default() }
+    /// Sets the limit for the senders that start from now on.
+    pub(crate) fn resize(&self, per_host: usize) {
+        let per_host = per_host.clamp(1, MAX_DELIVERIES);
+        if self.per_host.swap(per_host, Relaxed) != per_host {
+            self.semaphores.lock().retain(|key, _| *key == LimitKey::All);
+        }
     }
 
     pub(super) fn semaphores(&self, owner: &Owner, url: &Url) -> DeliverySemaphores {
-        let mut semaphores = self.semaphores.lock();
+        let (mut semaphores, per_host) = (self.semaphores.lock(), self.per_host.load(Relaxed));
         if semaphores.len() == semaphores.capacity() {
             semaphores.retain(|_, semaphore| semaphore.strong_count() > 0);
             let room = semaphores.len();
@@ -46,10 +52,10 @@ impl DeliveryLimits {
         let receiver = LimitKey::Receiver(owner.clone(), url[..Position::AfterPath].to_owned());
         let host = &url[Position::BeforeHost..Position::AfterPort];
         let limits = [
-            (receiver, self.per_host.div_ceil(4)),
-            (LimitKey::OwnerAtHost(owner.clone(), host.to_owned()), self.per_host.div_ceil(2)),
-            (LimitKey::Host(host.to_owned()), self.per_host),
-            (LimitKey::Owner(owner.clone()), self.per_host * 8),
+            (receiver, per_host.div_ceil(4)),
+            (LimitKey::OwnerAtHost(owner.clone(), host.to_owned()), per_host.div_ceil(2)),
+            (LimitKey::Host(host.to_owned()), per_host),
+            (LimitKey::Owner(owner.clone()), per_host * 8),
             (LimitKey::All, MAX_DELIVERIES),
         ];
         DeliverySemaphores(limits.map(|(key, permits)| {

@@ -102,7 +102,7 @@ impl Engine {
         serial: u64,
         operator: Arc<str>,
     ) -> Result<(), Error> {
-        if self.0.webhook_client.is_none() {
+        if !self.has_webhooks() {
             return Err(Error::new(ErrorKind::UnsupportedOperation, "webhooks are turned off"));
         }
         let id = TaskId::parse(task_id).ok_or_else(not_failing)?;
@@ -117,7 +117,7 @@ impl Engine {
             replaces: Some(serial),
             url,
             settings,
-            limit: self.0.limits.max_webhooks,
+            limit: self.limits().max_webhooks,
         };
         let cause = AuditCause::of_head("RetryWebhook", &head).by(operator);
         let trace = TaskNotes::decode(&head.notes)?.trace;
@@ -195,7 +195,7 @@ impl Engine {
             replaces: None,
             url,
             settings,
-            limit: self.0.limits.max_webhooks,
+            limit: self.limits().max_webhooks,
         })
     }
 
@@ -224,8 +224,8 @@ impl Engine {
         self.audit_record(&AuditCause::call(by, call), head, trace.as_ref(), outcome)
     }
 
-    fn webhook_client(&self, operation: Operation) -> Result<&WebhookClient, Error> {
-        self.0.webhook_client.as_ref().ok_or_else(|| operation.unsupported())
+    fn webhook_client(&self, operation: Operation) -> Result<Arc<WebhookClient>, Error> {
+        self.0.webhook_client.load_full().ok_or_else(|| operation.unsupported())
     }
 }
 

@@ -34,7 +34,7 @@ impl Engine {
     /// Takes over the deliveries that no live process is making.
     pub(crate) async fn resume_webhooks(&self) -> Result<(), StoreError> {
         // With webhooks turned off, the deliveries stay due for a later start.
-        if self.0.webhook_client.is_none() {
+        if !self.has_webhooks() {
             return Ok(());
         }
         for (webhook, owner) in self.0.store.due_webhooks(&self.0.senders.serials()).await? {
@@ -43,9 +43,12 @@ impl Engine {
         Ok(())
     }
 
+    pub(super) fn has_webhooks(&self) -> bool {
+        self.0.webhook_client.load().is_some()
+    }
+
     pub(crate) fn start_sender(&self, webhook: &Webhook, owner: &Owner) {
-        let (Ok(url), Some(client)) = (Url::parse(&webhook.url), self.0.webhook_client.clone())
-        else {
+        let Some(url) = Url::parse(&webhook.url).ok().filter(|_| self.has_webhooks()) else {
             return;
         };
         let Some(mut slot) = self.0.senders.reserve(webhook.serial, &self.0.closed) else { return };
@@ -57,9 +60,9 @@ impl Engine {
         tokio::spawn(async move {
             let (stop, _counted) = (slot.stop(), counted);
             let sending = stop.run_until_cancelled(async {
-                send_all(&inner, &client, serial, &semaphores).await;
+                send_all(&inner, serial, &semaphores).await;
                 while slot.is_wanted_again() {
-                    send_all(&inner, &client, serial, &semaphores).await;
+                    send_all(&inner, serial, &semaphores).await;
                 }
             });
             match lease {
@@ -71,11 +74,8 @@ impl Engine {
 
     /// Posts the next few events. The webhook is read again first, since it may have been deleted
     /// or taken by another replica.
-    async fn deliver_batch(
-        &self,
-        client: &WebhookClient,
-        serial: u64,
-    ) -> Result<NextStep, StoreError> {
+    async fn deliver_batch(&self, serial: u64) -> Result<NextStep, StoreError> {
+        let Some(client) = self.0.webhook_client.load_full() else { return Ok(NextStep::Stop) };
         let Some((mut webhook, head)) = self.0.store.webhook(serial).await? else {
             return Ok(NextStep::Stop);
         };
@@ -106,7 +106,7 @@ impl Engine {
             let delivery =
                 WebhookRequest { url: &webhook.url, settings: &settings, idempotency_key, body };
             if let Err(failure) =
-                client.post(delivery, &log_context, self.0.limits.webhook_timeout).await
+                client.post(delivery, &log_context, self.limits().webhook_timeout).await
             {
                 return log_context.scope(self.record_failure(&webhook, failure)).await;
             }
@@ -166,7 +166,7 @@ impl Engine {
         let DeliveryError { reason, retry_after, is_final } = failure;
         let now = Timestamp::now();
         let since = webhook.failure.as_ref().map_or(now, |(since, _)| *since);
-        if is_final || since.after(self.0.limits.webhook_retries) <= now {
+        if is_final || since.after(self.limits().webhook_retries) <= now {
             let limit = if is_final { "" } else { " (limits.webhook_retries)" };
             tracing::warn!("a webhook is given up{limit}: {reason}");
             self.record_progress(webhook.serial, DeliveryProgress::Abandoned(now, reason)).await?;
@@ -190,20 +190,14 @@ impl Engine {
     }
 }
 
-async fn send_all(
-    inner: &Weak<EngineInner>,
-    client: &WebhookClient,
-    serial: u64,
-    semaphores: &DeliverySemaphores,
-) {
+async fn send_all(inner: &Weak<EngineInner>, serial: u64, semaphores: &DeliverySemaphores) {
     let mut wait = MIN_BACKOFF;
     loop {
         let next = {
             let _permits = semaphores.acquire().await;
             let Some(engine) = inner.upgrade().map(Engine) else { return };
             // The future is boxed, so that a sender which only waits stays small.
-            let client = client.clone();
-            Offload::new(Box::pin(async move { engine.deliver_batch(&client, serial).await })).await
+            Offload::new(Box::pin(async move { engine.deliver_batch(serial).await })).await
         };
         match next.unwrap_or(NextStep::Retry(Duration::ZERO)) {
             NextStep::Stop => return,

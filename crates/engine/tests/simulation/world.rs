@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_engine::store::{CommitError, ReplicaSignal, StoredTask, TaskWrite};
-use duta_engine::{AnyAgent, Engine, TaskId, TaskLimits};
+use duta_engine::{AnyAgent, Engine, EngineSettings, TaskId};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -135,8 +135,12 @@ impl World {
     async fn start(&self) {
         let node = Node::join(&self.shared);
         let agents = [("clerk".into(), AnyAgent::new(SimulatedAgent(Arc::clone(&node))))];
-        let engine =
-            Engine::start(node.clone(), agents, TaskLimits::default(), None, |_| true).await;
+        let engine = Engine::start(
+            node.clone(),
+            EngineSettings { agents: agents.into(), ..EngineSettings::default() },
+            |_| true,
+        )
+        .await;
         self.replicas.lock().push((engine.unwrap(), node));
     }
 }

@@ -10,16 +10,17 @@ use bytes::Bytes;
 use duta_net::{Connector, NetError, NetErrorKind, Request, UrlSource};
 use duta_types::MAX_VALUES;
 use futures_util::{StreamExt, stream};
-use http::header::{ACCEPT, HeaderValue};
+use http::header::{ACCEPT, HeaderMap, HeaderValue};
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
 use url::Url;
 
 use super::subtypes::{Subtypes, mapped_reference};
+use super::watch::FileRequest;
 use super::{ApiDocument, DocumentFile, SCHEMA_LOCATIONS, parse::parse};
 use crate::error::DocumentError;
 use crate::options::without_credentials;
-use crate::{ApiOptions, DocumentLocation};
+use crate::{ApiOptions, DocumentLocation, DocumentReading, DocumentWatch};
 
 const MAX_FILES: usize = 10_000;
 /// A parsed value takes more memory than its text, so the size limit also bounds their number.
@@ -208,23 +209,60 @@ struct DocumentLoader<'a> {
 impl DocumentLoader<'_> {
     /// The bytes at `url`, and where they were found.
     async fn read(self, url: &Url, trust: UrlSource) -> Result<(Url, Bytes), DocumentError> {
-        if url.scheme() != "file" {
-            return self.fetch(url, trust).await;
-        }
+        let watch = match &self.options.reading {
+            DocumentReading::Direct => None,
+            DocumentReading::Watched(watch) => Some(&**watch),
+            DocumentReading::Copied(copy) => {
+                return copy.get(url).ok_or_else(|| unreadable("the last good copy lacks it"));
+            }
+        };
+        let (found_at, bytes, headers) = match url.scheme() {
+            "file" => (url.clone(), self.read_local(url, watch).await?, HeaderMap::new()),
+            _ => self.fetch(url, trust, watch).await?,
+        };
+        watch.inspect(|watch| watch.has_read(url, &found_at, &bytes, &headers));
+        Ok((found_at, bytes))
+    }
+
+    async fn read_local(
+        self,
+        url: &Url,
+        watch: Option<&DocumentWatch>,
+    ) -> Result<Bytes, DocumentError> {
         let path = url.to_file_path().map_err(|()| unreadable("it is on another host"))?;
+        watch.inspect(|watch| watch.opening(url, path.clone()));
         let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
         let mut bytes = Vec::new();
         let most = (self.options.max_document as u64).saturating_add(1);
         file.take(most).read_to_end(&mut bytes).await.map_err(unreadable)?;
-        Ok((url.clone(), bytes.into()))
+        Ok(bytes.into())
     }
 
-    async fn fetch(self, url: &Url, trust: UrlSource) -> Result<(Url, Bytes), DocumentError> {
+    async fn fetch(
+        self,
+        url: &Url,
+        trust: UrlSource,
+        watch: Option<&DocumentWatch>,
+    ) -> Result<(Url, Bytes, HeaderMap), DocumentError> {
+        let ApiOptions { base_url, max_document: limit, .. } = self.options;
         let accept = HeaderValue::from_static("application/json, application/yaml, */*;q=0.5");
-        let mut request = Request::get(url.clone()).timeout(FETCH_TIMEOUT).follow_redirects();
-        if self.options.base_url.as_ref().is_some_and(|base| base.origin() == url.origin()) {
-            request = request.headers(self.options.secret_headers());
+        let request = Request::get(url.clone()).timeout(FETCH_TIMEOUT).follow_redirects();
+        let is_signed_in = base_url.as_ref().is_some_and(|base| base.origin() == url.origin());
+        if let Some(watch) = watch {
+            let (request, connector) =
+                (request.clone().header(ACCEPT, accept.clone()), self.connector.clone());
+            watch.requesting(FileRequest {
+                request,
+                trust,
+                is_signed_in,
+                connector,
+                limit: *limit,
+            });
         }
+        let request = match is_signed_in {
+            true => request.headers(self.options.secret_headers()),
+            false => request,
+        };
         let failed = |error: NetError| match error.kind() {
             NetErrorKind::TooLarge => self.too_large(),
             NetErrorKind::Refused => {
@@ -239,9 +277,8 @@ impl DocumentLoader<'_> {
         let response = response.map_err(failed)?;
         let fix = match response.status().as_u16() {
             200..300 => {
-                let found_at = response.url().clone();
-                let bytes = response.bytes(self.options.max_document).await.map_err(failed)?;
-                return Ok((found_at, bytes));
+                let (found_at, headers) = (response.url().clone(), response.headers().clone());
+                return Ok((found_at, response.bytes(*limit).await.map_err(failed)?, headers));
             }
             401 | 403 => "set headers and a base_url on the same origin, or save it as a file",
             _ => "check the address",

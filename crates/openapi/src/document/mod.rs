@@ -1,10 +1,12 @@
 //! The files of one OpenAPI document, and a cursor that follows `$ref`s between them.
 
+mod copy;
 mod index;
 mod load;
 mod parse;
 mod subtypes;
 mod tree;
+mod watch;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -13,6 +15,9 @@ use duta_net::UrlSource;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::{Origin, Url};
+
+pub use copy::DocumentCopy;
+pub use watch::DocumentWatch;
 
 use crate::error::Reason;
 use index::SchemaIndex;

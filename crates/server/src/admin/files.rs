@@ -16,11 +16,12 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let files = files! {
         "image/svg+xml": "icon.svg";
         "text/css; charset=utf-8":
-            "theme.css" "layout.css" "widgets.css" "lists.css" "overview.css" "pages.css";
+            "theme.css" "layout.css" "widgets.css" "lists.css" "overview.css" "health.css"
+            "pages.css";
         "text/javascript; charset=utf-8":
             "api.js" "app.js" "chart.js" "controls.js" "dom.js" "form.js" "json.js" "lists.js"
             "live.js" "parts.js" "session.js" "trail.js" "widgets.js"
-            "pages/agents.js" "pages/approvals.js" "pages/audit.js"
+            "pages/agents.js" "pages/approvals.js" "pages/audit.js" "pages/health.js"
             "pages/overview.js" "pages/payments.js" "pages/sign-in.js" "pages/skill.js"
             "pages/task.js" "pages/tasks.js" "pages/webhooks.js";
     };

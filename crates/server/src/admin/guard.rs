@@ -16,7 +16,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::settings::{FILE_OPERATOR, MIN_TOKEN_BYTES, TOKEN_OPERATOR, digest};
 use super::{Admin, AdminError, AdminSettings};
-use crate::{ServerState, ServiceExt, SettingsError};
+use crate::admission::AuthConfig;
+use crate::{ServiceExt, SettingsError};
 
 const METRICS_PATH: &str = "/metrics";
 
@@ -43,9 +44,8 @@ const SECURITY_HEADERS: [(&str, &str); 7] = [
 impl AdminSettings {
     /// Refuses a token that is weak or is also a caller's API key, and a host that is not a plain
     /// name.
-    pub fn check(&self, state: &ServerState) -> Result<(), SettingsError> {
+    pub(crate) fn check(&self, config: &AuthConfig) -> Result<(), SettingsError> {
         self.check_form()?;
-        let config = state.authenticator.config();
         let tokens = self.tokens().map(|(key, token)| (format!("`{key}`"), digest(token)));
         let named =
             self.operators.iter().map(|it| (format!("the token of `{}`", it.name), it.sha256));
@@ -64,7 +64,8 @@ pub(super) async fn check_origin(
     request: Request,
     next: Next,
 ) -> Response {
-    let mut response = match admin.settings.check_host_and_origin(request.headers()) {
+    let checked = admin.service.state().admin.read().check_host_and_origin(request.headers());
+    let mut response = match checked {
         Ok(()) => next.run(request).await,
         Err(error) => AdminError(error).into_response(),
     };
@@ -111,8 +112,7 @@ fn token_holder(
     // A token of this length cannot be guessed, so it is accepted even when its address has used up
     // its failed sign-ins. A reload may have made it a caller's API key, and then it is refused.
     if token.len() >= MIN_TOKEN_BYTES && !state.authenticator.config().has_key(&sent) {
-        let reloaded = state.reloads.admin.read();
-        let settings = reloaded.as_ref().unwrap_or(&admin.settings);
+        let settings = state.admin.read();
         let is = |token: &Option<SecretString>| {
             token.iter().any(|it| digest(it.expose_secret()) == sent)
         };
@@ -126,7 +126,7 @@ fn token_holder(
             return Ok(Some(Arc::clone(&operator.name)));
         }
     }
-    admin.failures.count(Caller::anonymous(address).owner(), Instant::now())?;
+    state.authenticator.admin_failures.count(Caller::anonymous(address).owner(), Instant::now())?;
     tracing::info!(%address, "a sign-in to the admin listener was refused");
     Ok(None)
 }

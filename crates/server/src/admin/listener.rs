@@ -2,7 +2,6 @@
 //! strangers cannot use up the file descriptors that callers need.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
@@ -12,14 +11,16 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
-use tower_service::Service;
+use tower_service::Service as _;
+
+use crate::{Service, ServiceExt};
 
 /// A connection is closed once it has gone `header_timeout` with no request.
-pub(super) async fn serve(mut listener: TcpListener, routes: Router, header_timeout: Duration) {
+pub(super) async fn serve(mut listener: TcpListener, routes: Router, service: &Service) {
     let slots = Arc::new(Semaphore::new(admin_connections()));
     while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
         let (stream, peer) = axum::serve::Listener::accept(&mut listener).await;
-        let routes = routes.clone();
+        let (routes, header_timeout) = (routes.clone(), service.state().limits.header_timeout);
         let handler = service_fn(move |mut request: http::Request<_>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             routes.clone().call(request)

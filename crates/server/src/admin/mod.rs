@@ -1,6 +1,6 @@
 //! The admin listener, which serves operators on a port and with a credential of its own.
 //!
-//! `/metrics`, `/approvals` and `/tasks` are for operators' own tools. `/api` is for the console, and may
+//! `/metrics`, `/status`, `/approvals` and `/tasks` are for operators' own tools. `/api` is for the console, and may
 //! change.
 
 mod agents;
@@ -9,6 +9,7 @@ mod cancel;
 mod credential;
 mod files;
 mod guard;
+mod health;
 mod listener;
 mod markdown;
 mod part_view;
@@ -30,18 +31,16 @@ use serde::Serialize;
 use tokio::net::TcpListener;
 
 pub use credential::AdminAccess;
+pub use health::{ServerReport, SourceReport, SourceState};
 pub use settings::{AdminSettings, Operator};
 
-use crate::admission::RateLimiter;
 use crate::metrics::{self, MetricsHistory};
-use crate::{Service, ServiceExt, reply};
+use crate::{Service, reply};
 
 struct Admin {
     service: Service,
     access: AdminAccess,
-    settings: AdminSettings,
     history: MetricsHistory,
-    failures: RateLimiter,
 }
 
 type AdminState = State<Arc<Admin>>;
@@ -49,17 +48,11 @@ type SignedIn = Extension<guard::OperatorName>;
 type AdminResult = Result<Response, AdminError>;
 
 /// Serves until the future is dropped.
-pub async fn serve_admin(
-    listener: TcpListener,
-    service: Service,
-    access: AdminAccess,
-    settings: AdminSettings,
-) {
-    let failures = RateLimiter::of_failed_sign_ins(&service.state().limits.failed_sign_ins);
-    let admin =
-        Arc::new(Admin { service, access, settings, history: MetricsHistory::default(), failures });
+pub async fn serve_admin(listener: TcpListener, service: Service, access: AdminAccess) {
+    let admin = Arc::new(Admin { service, access, history: MetricsHistory::default() });
     let routes = Router::new()
         .route("/metrics", get(scrape))
+        .route("/status", get(health::status))
         .route("/approvals", get(approvals::list))
         .route("/approvals/{task}/grant", post(approvals::grant))
         .route("/approvals/{task}/deny", post(approvals::deny))
@@ -67,6 +60,7 @@ pub async fn serve_admin(
         .route("/tasks/{task}/cancel", post(cancel::one))
         .route("/api/approvals", get(approvals::list_as_text))
         .route("/api/status", get(views::status))
+        .route("/api/traffic", get(health::traffic))
         .route("/api/history", get(views::history))
         .route("/api/tasks", get(tasks::list))
         .route("/api/tasks/{task}", get(tasks::show))
@@ -84,7 +78,7 @@ pub async fn serve_admin(
         .layer(from_fn_with_state(admin.clone(), guard::check_origin))
         .with_state(admin.clone());
     tokio::select! {
-        () = listener::serve(listener, routes, admin.service.state().limits.header_timeout) => {}
+        () = listener::serve(listener, routes, &admin.service) => {}
         () = admin.history.sample(&admin.service) => {}
     }
 }

@@ -57,7 +57,7 @@ pub struct AdminSettings {
 }
 
 impl AdminSettings {
-    /// The part of [`Self::check`] that does not depend on who the callers are.
+    /// Refuses a token that is weak or listed twice, and a host that is not a plain name.
     pub fn check_form(&self) -> Result<(), SettingsError> {
         let refuse = |why: String| Err(SettingsError::Auth(why));
         for (key, token) in self.tokens() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, RawQuery, State};
 use axum::response::IntoResponse;
-use duta_engine::admin::{InspectedTask, SearchResults, first_message};
+use duta_engine::admin::{InspectedTask, SearchResults, TaskDetails, first_message};
 use duta_engine::metrics::state_label;
 use duta_types::{Content, Error, ErrorKind, Message, Timestamp};
 use http::StatusCode;
@@ -83,6 +83,7 @@ struct TaskView {
     created: Timestamp,
     updated: Timestamp,
     trace_id: Option<String>,
+    cause: Option<String>,
     /// The number of the task's last event.
     last: u64,
     moments: Vec<EventView>,
@@ -118,7 +119,7 @@ pub(super) async fn show(
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let task = engine.inspect(&id).await?;
-    let (head, trace, skill) = (task.head().clone(), task.trace()?, task.skill()?);
+    let (head, TaskDetails { trace, skill, cause }) = (task.head().clone(), task.details()?);
     let (moments, omitted_moments) = timeline(&task)?;
     let artifacts = task.into_task()?.artifacts;
     let omitted_artifacts = artifacts.len().saturating_sub(SHOWN_ARTIFACTS);
@@ -138,6 +139,7 @@ pub(super) async fn show(
         created: head.id.created(),
         updated: head.time,
         trace_id: trace.map(|trace| hex::encode(trace.trace_id)),
+        cause,
         last: head.last,
         moments,
         omitted_moments,

@@ -26,13 +26,13 @@ pub(super) async fn status(
     let (counts, gauges) = (engine.task_counts().await?, engine.gauges());
     let tasks =
         counts.tasks.iter().map(|(state, count)| (state_label(*state).into(), json!(count)));
-    let reload = admin.service.state().reloads.status.read().clone();
+    let reload = admin.service.state().shared.config_status.read().clone();
     json(json!({
         "operator": operator,
         "isReady": engine.is_ready(),
         "reloadFailure": reload.failure,
         "awaitingRestart": reload.awaiting_restart,
-        "agents": Vec::from_iter(admin.service.state().agent_names()),
+        "agents": Vec::from_iter(admin.service.state().agents().map(|(name, _)| name.clone())),
         "tasks": Map::from_iter(tasks),
         "approvals": counts.approvals,
         "failingWebhooks": counts.failing_webhooks,

@@ -13,8 +13,8 @@ mod sign_in;
 mod stream_expiry;
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use duta_engine::Caller;
@@ -49,21 +49,28 @@ use sign_in::{Credential, SignInError};
 /// How long a start waits for its issuers, so that the first card has their flows.
 const ISSUER_WAIT: Duration = Duration::from_secs(3);
 
-/// Finds the caller of each request, and holds callers to their rates.
+/// Finds the caller of each request, and holds callers to their rates. Each version of the settings
+/// has one of its own.
 pub(crate) struct Authenticator {
+    shared: Arc<SignInState>,
+    limits: RequestLimits,
+    pub(crate) proxies: TrustedProxies,
+    cors: Cors,
+    per_ip: Arc<RateLimiter>,
+    per_caller: Arc<RateLimiter>,
+    failures: Arc<RateLimiter>,
+    pub(crate) admin_failures: Arc<RateLimiter>,
+}
+
+/// Who may sign in now. All versions share it, so a stream that began under an earlier one follows it.
+struct SignInState {
     config: RwLock<Arc<AuthConfig>>,
     client_ca: RwLock<Option<ClientCaVerifier>>,
     /// Whether the configuration has ceased to name the file that `client_ca` is from.
     is_client_ca_withdrawn: AtomicBool,
     peers: Mutex<local::LocalPeers>,
     revision: AuthRevision,
-    connector: OnceLock<Connector>,
-    limits: RequestLimits,
-    pub(crate) proxies: TrustedProxies,
-    cors: Cors,
-    per_ip: RateLimiter,
-    per_caller: RateLimiter,
-    failures: RateLimiter,
+    connector: RwLock<Option<Connector>>,
 }
 
 /// The caller of a request that has been let in.
@@ -93,20 +100,46 @@ impl Authenticator {
     ) -> Result<Self, SettingsError> {
         let revision = AuthRevision::default();
         let config = AuthConfig::new(auth, client_ca.is_some(), None, limits, &revision)?;
-        Ok(Self {
+        let shared = SignInState {
             config: RwLock::new(config.into()),
             client_ca: RwLock::new(client_ca),
             is_client_ca_withdrawn: AtomicBool::new(false),
             peers: Mutex::default(),
             revision,
-            connector: OnceLock::new(),
+            connector: RwLock::default(),
+        };
+        let failures = || RateLimiter::of_failed_sign_ins(&limits.failed_sign_ins).into();
+        let per_ip =
+            RateLimiter::new("anonymous calls from this address", "per_ip", &limits.per_ip);
+        Ok(Self {
+            shared: shared.into(),
             limits: limits.clone(),
             proxies,
             cors,
-            per_ip: RateLimiter::new("anonymous calls from this address", "per_ip", &limits.per_ip),
-            per_caller: RateLimiter::new("calls", "per_caller", &limits.per_caller),
-            failures: RateLimiter::of_failed_sign_ins(&limits.failed_sign_ins),
+            per_ip: per_ip.into(),
+            per_caller: RateLimiter::new("calls", "per_caller", &limits.per_caller).into(),
+            failures: failures(),
+            admin_failures: failures(),
         })
+    }
+
+    /// The authenticator of the next settings. A rate that stays the same keeps its counts.
+    pub(crate) fn successor(
+        &self,
+        limits: &RequestLimits,
+        proxies: TrustedProxies,
+        cors: Cors,
+    ) -> Self {
+        Self {
+            shared: Arc::clone(&self.shared),
+            limits: limits.clone(),
+            proxies,
+            cors,
+            per_ip: self.per_ip.with_rates(&limits.per_ip),
+            per_caller: self.per_caller.with_rates(&limits.per_caller),
+            failures: self.failures.with_rates(&limits.failed_sign_ins),
+            admin_failures: self.admin_failures.with_rates(&limits.failed_sign_ins),
+        }
     }
 
     /// Why a connection is not the local caller's, on a server that has one. `own` is the address
@@ -116,11 +149,11 @@ impl Authenticator {
         peer: SocketAddr,
         own: Option<SocketAddr>,
     ) -> Option<ForeignPeer> {
-        let is_local = matches!(self.config.read().mode, AccessMode::Local(_));
+        let is_local = matches!(self.shared.config.read().mode, AccessMode::Local(_));
         if !is_local || !peer.ip().to_canonical().is_loopback() {
             return None;
         }
-        let mut peers = self.peers.lock();
+        let mut peers = self.shared.peers.lock();
         match own {
             Some(own) => peers.check_connection(peer, own).err(),
             None => peers.check_request(peer).err(),
@@ -199,9 +232,15 @@ impl Authenticator {
         let mut may_be_a_guess = true;
         let verified = async {
             if let Credential::Signature(signer) = credential {
-                let (connector, max_key_age) = (self.connector.get(), self.limits.max_key_age);
-                Box::pin(config.signers.verify(signer, head, context, connector, max_key_age))
-                    .await?;
+                let (connector, max_key_age) = (self.connector(), self.limits.max_key_age);
+                Box::pin(config.signers.verify(
+                    signer,
+                    head,
+                    context,
+                    connector.as_ref(),
+                    max_key_age,
+                ))
+                .await?;
             }
             let mut outcome = config.verify(credential, || self.client_ca());
             if let Err(SignInError::NoKeys(issuer) | SignInError::OtherKey(issuer, _)) = &outcome {
@@ -230,50 +269,60 @@ impl Authenticator {
 
     /// Starts to fetch the issuers' keys.
     pub(crate) async fn start(&self, connector: Connector) {
-        let (connector, config) = (self.connector.get_or_init(|| connector), self.config());
-        let started = config.issuers().iter().map(|issuer| issuer.provider.start(connector));
+        *self.shared.connector.write() = Some(connector.clone());
+        let config = self.config();
+        let started = config.issuers().iter().map(|issuer| issuer.provider.start(&connector));
         let _ = tokio::time::timeout(ISSUER_WAIT, join_all(started)).await;
     }
 
-    /// Puts `auth` in force, or changes nothing. The counts of rates stay as they are.
-    pub(crate) fn replace(&self, auth: Auth) -> Result<(), SettingsError> {
+    /// What fetches the keys of issuers and signers, once the server has started.
+    pub(crate) fn connector(&self) -> Option<Connector> {
+        self.shared.connector.read().clone()
+    }
+
+    /// Checks `auth`, and changes nothing yet.
+    pub(crate) fn prepare(&self, auth: Auth) -> Result<AuthConfig, SettingsError> {
         let old = self.config();
-        let Self { limits, revision, .. } = self;
-        let new = AuthConfig::new(auth, old.takes_certificates(), Some(&old), limits, revision)?;
-        if let Some(connector) = self.connector.get() {
-            new.issuers().iter().for_each(|issuer| drop(issuer.provider.start(connector)));
+        let revision = &self.shared.revision;
+        AuthConfig::new(auth, old.takes_certificates(), Some(&old), &self.limits, revision)
+    }
+
+    /// Puts `new` in force, and has `connector` fetch its keys.
+    pub(crate) fn replace(&self, new: AuthConfig, connector: Option<Connector>) {
+        if let Some(connector) = connector {
+            new.issuers().iter().for_each(|issuer| drop(issuer.provider.start(&connector)));
+            *self.shared.connector.write() = Some(connector);
         }
         if matches!(new.mode, AccessMode::Closed) && !new.has_sign_in() {
             tracing::warn!("`auth` now lets nobody in; a restart would let this machine in");
         }
-        *self.config.write() = new.into();
-        self.revision.advance();
-        Ok(())
+        *self.shared.config.write() = new.into();
+        self.shared.revision.advance();
     }
 
     /// Takes client certificates from these CAs only, on open connections too.
     pub(crate) fn set_client_ca(&self, client_ca: Option<ClientCaVerifier>) {
-        *self.client_ca.write() = client_ca;
-        self.revision.advance();
+        *self.shared.client_ca.write() = client_ca;
+        self.shared.revision.advance();
     }
 
     /// Sets whether client certificates sign nobody in, on open connections too.
     pub(crate) fn withdraw_client_ca(&self, is_withdrawn: bool) {
-        if self.is_client_ca_withdrawn.swap(is_withdrawn, Ordering::SeqCst) != is_withdrawn {
-            self.revision.advance();
+        if self.shared.is_client_ca_withdrawn.swap(is_withdrawn, Ordering::SeqCst) != is_withdrawn {
+            self.shared.revision.advance();
         }
     }
 
     pub(crate) fn config(&self) -> Arc<AuthConfig> {
-        Arc::clone(&self.config.read())
+        Arc::clone(&self.shared.config.read())
     }
 
     pub(crate) fn revision(&self) -> u64 {
-        *self.revision.0.borrow()
+        *self.shared.revision.0.borrow()
     }
 
     fn client_ca(&self) -> Option<ClientCaVerifier> {
-        let is_withdrawn = self.is_client_ca_withdrawn.load(Ordering::SeqCst);
-        self.client_ca.read().clone().filter(|_| !is_withdrawn)
+        let is_withdrawn = self.shared.is_client_ca_withdrawn.load(Ordering::SeqCst);
+        self.shared.client_ca.read().clone().filter(|_| !is_withdrawn)
     }
 }

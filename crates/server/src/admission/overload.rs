@@ -73,6 +73,10 @@ impl LoadShedder {
         }
     }
 
+    pub(crate) fn set_max_connections(&self, max_connections: usize) {
+        self.connections.resize(max_connections);
+    }
+
     /// Decides on a request whose body has not been read, so that its operation is not known. One
     /// that `is_large` can only be a message.
     pub(crate) fn admit(

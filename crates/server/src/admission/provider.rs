@@ -1,6 +1,6 @@
 //! An issuer's keys and metadata, kept current.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use duta_engine::Owner;
@@ -26,9 +26,9 @@ const ON_DEMAND_PERIOD: Duration = Duration::from_secs(10);
 pub(crate) struct IdentityProvider {
     pub(crate) url: String,
     pub(super) jwks_url: Option<Url>,
-    max_key_age: Duration,
+    pub(super) max_key_age: Duration,
     revision: AuthRevision,
-    connector: OnceLock<Connector>,
+    connector: RwLock<Option<Connector>>,
     documents: RwLock<FetchedDocuments>,
     /// Held through a fetch. It has the time at which the last one ended.
     fetching: Mutex<Option<Instant>>,
@@ -55,7 +55,7 @@ impl IdentityProvider {
             jwks_url,
             max_key_age,
             revision,
-            connector: OnceLock::new(),
+            connector: RwLock::default(),
             documents: RwLock::default(),
             fetching: Mutex::default(),
             on_demand_limit: RateLimiter::new("fetches", "", &[Rate::new(2, ON_DEMAND_PERIOD)]),
@@ -86,7 +86,7 @@ impl IdentityProvider {
     /// Keeps the keys current for as long as the issuer is listed. Resolves when the first try has ended.
     pub(super) fn start(self: &Arc<Self>, connector: &Connector) -> impl Future + use<> {
         let (tried, first_try) = tokio::sync::oneshot::channel::<()>();
-        if self.connector.set(connector.clone()).is_ok() {
+        if self.connector.write().replace(connector.clone()).is_none() {
             tokio::spawn(keep_current(Arc::downgrade(self), tried));
         }
         first_try
@@ -110,8 +110,8 @@ impl IdentityProvider {
 
     /// Returns whether there are fresh keys.
     async fn refresh(&self, discover: bool) -> bool {
-        let Some(connector) = self.connector.get() else { return false };
-        let fetched = self.fetch(connector, discover).await;
+        let Some(connector) = self.connector.read().clone() else { return false };
+        let fetched = self.fetch(&connector, discover).await;
         let (mut documents, issuer) = (self.documents.write(), &self.url);
         let was_failing = std::mem::replace(&mut documents.is_failing, fetched.is_err());
         match fetched {

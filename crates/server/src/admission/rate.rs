@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use duta_engine::{HumanDuration, Owner};
@@ -79,6 +80,14 @@ impl RateLimiter {
 
     pub(crate) fn of_failed_sign_ins(rates: &[Rate]) -> Self {
         Self::new("failed sign-ins from this address", "failed_sign_ins", rates)
+    }
+
+    /// This limiter if it has these `rates`, and else one like it that has counted nothing yet.
+    pub(crate) fn with_rates(self: &Arc<Self>, rates: &[Rate]) -> Arc<Self> {
+        match self.rates == rates {
+            true => Arc::clone(self),
+            false => Self::new(self.what, self.key, rates).into(),
+        }
     }
 
     /// Refuses if [`Self::count`] would.

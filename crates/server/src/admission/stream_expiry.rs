@@ -21,7 +21,7 @@ impl Authenticator {
         caller: Caller,
     ) -> impl Future<Output = Error> + Send + Sync + 'static {
         let (authenticator, credential) = (Arc::clone(self), self.config().credential(head));
-        let mut changes = self.revision.0.subscribe();
+        let mut changes = self.shared.revision.0.subscribe();
         async move {
             loop {
                 match authenticator.still_admits(credential.as_ref(), &caller) {

@@ -11,6 +11,7 @@ mod sse;
 mod upload;
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use duta_engine::ext::*;
@@ -154,7 +155,7 @@ impl<'a> Exchange<'a> {
         let memory = self.engine.memory().reservation(caller.owner());
         upload.count_against(memory.clone());
         let (shedder, has_own_connection) =
-            (&self.state.load_shedder, self.head.version < http::Version::HTTP_2);
+            (&self.state.shared.load_shedder, self.head.version < http::Version::HTTP_2);
         let admission =
             shedder.admit(memory, caller.owner(), has_own_connection, upload.is_large())?;
         self.report.lock().admission = Some(admission);
@@ -251,13 +252,15 @@ impl<'a> Exchange<'a> {
     pub(crate) fn refused(self, error: &Error) {
         let mut report = self.report.lock();
         if report.refusal.is_none() {
-            (report.refusal, report.skill) = (Some(error.kind()), error.refused_skill().cloned());
+            report.refusal = Some(error.kind());
+            error.refused_skill().inspect(|skill| drop(report.skill.set(Arc::clone(skill))));
+            report.mistake = is_mistake(error.kind()).then(|| error.clone());
         }
     }
 
     /// Counts the call, and audits it if it was refused.
     async fn finish(self) {
-        self.state.calls.count(&self.report.lock());
+        self.state.shared.calls.count(&self.report.lock());
         if let Some(refusal) = self.refusal() {
             Box::pin(self.engine.record_refusal(refusal)).await;
         }
@@ -265,7 +268,7 @@ impl<'a> Exchange<'a> {
 
     /// The audit trail's record of the call, if the call was refused.
     fn refusal(self) -> Option<RefusedCall> {
-        let CallReport { trace, caller, agent, operation, task, refusal, skill, .. } =
+        let CallReport { trace, caller, agent, operation, task, refusal, skill, mistake, .. } =
             &*self.report.lock();
         Some(RefusedCall {
             kind: (*refusal)?,
@@ -273,7 +276,9 @@ impl<'a> Exchange<'a> {
             address: self.state.authenticator.proxies.client(&self.head.headers, self.peer),
             agent: agent.clone().or_else(|| Some(self.state.agent(self.agent).ok()?.0.clone())),
             operation: *operation,
-            skill: skill.clone(),
+            skill: skill.get().cloned(),
+            denied_by: mistake.as_ref().and_then(|error| error.denied_by().cloned()),
+            mistake: mistake.as_ref().map(|error| error.message().to_owned()),
             task: task.clone(),
             trace: trace.clone(),
         })
@@ -282,6 +287,13 @@ impl<'a> Exchange<'a> {
     fn accepts(self, media_type: &str) -> bool {
         header(self.head, ACCEPT).is_some_and(|accept| accept.contains(media_type))
     }
+}
+
+/// Whether an error of this `kind` says that the call was written wrongly, or is not allowed.
+fn is_mistake(kind: ErrorKind) -> bool {
+    use ErrorKind::*;
+    matches!(kind, Parse | InvalidRequest | InvalidParams | ContentTypeNotSupported)
+        || matches!(kind, VersionNotSupported | ExtensionSupportRequired | PermissionDenied)
 }
 
 /// The error for a 1.0 call that was read as 0.3, which happens when a client forgets the header.

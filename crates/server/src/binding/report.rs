@@ -7,7 +7,7 @@ use std::time::{Instant, SystemTime};
 
 use duta_engine::Caller;
 use duta_engine::telemetry::{LogContext, LoggedTaskId, RequestTrace, Span, is_exporting};
-use duta_types::{ErrorKind, Operation, Request, Trace};
+use duta_types::{Error, ErrorKind, Operation, Request, Trace};
 use http::request::Parts;
 use tracing::Level;
 
@@ -42,8 +42,10 @@ pub(crate) struct CallReport {
     pub(crate) task: Option<String>,
     /// Why the call was refused.
     pub(crate) refusal: Option<ErrorKind>,
-    /// The skill that the refusal was about.
-    pub(crate) skill: Option<Arc<str>>,
+    /// The refusal itself, if its caller can mend the call.
+    pub(crate) mistake: Option<Error>,
+    /// The skill that the call was for.
+    pub(crate) skill: Arc<OnceLock<Arc<str>>>,
     /// The extensions that were activated, for the reply to name.
     pub(crate) activated: Vec<String>,
     telemetry: Option<Box<CallTelemetry>>,

@@ -53,6 +53,10 @@ impl PublishedAgent {
         })
     }
 
+    pub(crate) fn agent(&self) -> &AnyAgent {
+        &self.agent
+    }
+
     pub(crate) fn profile(&self) -> Profile {
         self.agent.profile()
     }

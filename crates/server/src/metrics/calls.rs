@@ -1,86 +1,80 @@
-//! Counts calls by agent and operation. Each series has a fixed slot, so no caller can add a
-//! series, and counting a call neither allocates nor hashes.
+//! Counts calls by agent, operation and skill.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use duta_engine::metrics::{Histogram, HistogramSnapshot};
+use duta_engine::metrics::{Histogram, OTHERS, SeriesMap};
 use duta_types::{ErrorKind, Operation};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::binding::CallReport;
 
-/// One slot for each operation, after a first slot for MCP's own methods and for calls whose
-/// operation was never known.
-const OPERATIONS: usize = 2 + Operation::GetExtendedAgentCard as usize;
-const REASONS: usize = 1 + ErrorKind::Unavailable as usize;
+const MAX_SERIES: usize = 1000;
 
-pub(crate) struct CallMetrics {
-    /// The agents, sorted by name. The first has an empty name, and counts the calls that reached
-    /// no agent.
-    agents: Vec<(Arc<str>, [OnceLock<CallSeries>; OPERATIONS])>,
-    refusals: [OnceLock<(ErrorKind, AtomicU64)>; REASONS],
+pub(crate) struct CallMetrics(Mutex<AllCalls>);
+
+struct AllCalls {
+    series: SeriesMap<CallLabels, CallCounts>,
+    total: CallCounts,
+    refusals: HashMap<ErrorKind, u64>,
 }
 
-struct CallSeries {
-    operation: &'static str,
-    times: Histogram,
-    refused: AtomicU64,
-}
-
-/// The values of one series at one moment.
-pub(super) struct CallSeriesSnapshot {
+/// A label is empty or `None` if the call did not get far enough to reveal it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct CallLabels {
     pub(super) agent: Arc<str>,
-    pub(super) operation: &'static str,
-    pub(super) times: HistogramSnapshot,
+    pub(super) operation: Option<Operation>,
+    pub(super) skill: Arc<str>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct CallCounts {
+    pub(super) times: Histogram,
     pub(super) refused: u64,
 }
 
-impl CallMetrics {
-    pub(crate) fn new(agents: impl Iterator<Item = Arc<str>>) -> Self {
-        let mut names: Vec<_> = agents.chain(["".into()]).collect();
-        names.sort();
-        let agents = names.into_iter().map(|name| (name, Default::default())).collect();
-        Self { agents, refusals: Default::default() }
+impl Default for CallMetrics {
+    fn default() -> Self {
+        Self(Mutex::new(AllCalls {
+            series: SeriesMap::new(MAX_SERIES),
+            total: CallCounts::default(),
+            refusals: HashMap::default(),
+        }))
     }
+}
 
+impl CallMetrics {
     pub(crate) fn count(&self, report: &CallReport) {
         // Health checks and reflection have no caller, and are not counted.
         if report.caller.is_none() && report.refusal.is_none() {
             return;
         }
-        let agent = report.agent.as_deref().unwrap_or_default();
-        let agent = self.agents.binary_search_by(|(name, _)| (**name).cmp(agent)).unwrap_or(0);
-        let slot = report.operation.map_or(0, |operation| 1 + operation as usize);
-        let Some(series) = self.agents[agent].1.get(slot) else { return };
-        let series = series.get_or_init(|| CallSeries {
-            operation: report.operation.map_or("other", Operation::name),
-            times: Histogram::default(),
-            refused: AtomicU64::new(0),
-        });
-        series.times.observe(report.started_at.map(|start| start.elapsed()).unwrap_or_default());
-        if let Some(kind) = report.refusal
-            && let Some(slot) = self.refusals.get(kind as usize)
-        {
-            series.refused.fetch_add(1, Relaxed);
-            slot.get_or_init(|| (kind, AtomicU64::new(0))).1.fetch_add(1, Relaxed);
+        let labels = CallLabels {
+            agent: report.agent.clone().unwrap_or_default(),
+            operation: report.operation,
+            skill: report.skill.get().cloned().unwrap_or_default(),
+        };
+        let now = Instant::now();
+        let took = report.started_at.map(|start| now.into_std() - start).unwrap_or_default();
+        let others = |labels| CallLabels { skill: OTHERS.into(), ..labels };
+        let AllCalls { series, total, refusals } = &mut *self.0.lock();
+        for counts in [series.get(labels, others, now), total] {
+            counts.times.observe(took);
+            counts.refused += u64::from(report.refusal.is_some());
         }
+        report.refusal.inspect(|kind| *refusals.entry(*kind).or_default() += 1);
     }
 
-    pub(super) fn read(&self) -> Vec<CallSeriesSnapshot> {
-        let all = self.agents.iter().flat_map(|(agent, operations)| {
-            operations.iter().filter_map(OnceLock::get).map(|series| CallSeriesSnapshot {
-                agent: agent.clone(),
-                operation: series.operation,
-                refused: series.refused.load(Relaxed),
-                times: series.times.snapshot(),
-            })
-        });
-        all.collect()
+    pub(super) fn series(&self) -> Vec<(CallLabels, CallCounts)> {
+        self.0.lock().series.iter_mut().map(|(labels, counts)| (labels.clone(), *counts)).collect()
     }
 
-    pub(super) fn refusals(&self) -> impl Iterator<Item = (ErrorKind, u64)> {
-        let seen = self.refusals.iter().filter_map(OnceLock::get);
-        seen.map(|(kind, count)| (*kind, count.load(Relaxed)))
+    pub(super) fn total(&self) -> CallCounts {
+        self.0.lock().total
+    }
+
+    pub(super) fn refusals(&self) -> HashMap<ErrorKind, u64> {
+        self.0.lock().refusals.clone()
     }
 }

@@ -4,12 +4,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use duta_engine::metrics::HistogramSnapshot;
+use duta_engine::metrics::Histogram;
 use duta_types::{TaskState, Timestamp};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
+use super::calls::CallCounts;
 use crate::{Service, ServiceExt};
 
 pub(crate) const STEP: Duration = Duration::from_secs(5);
@@ -32,7 +33,7 @@ pub(crate) struct HistoryPoint {
 
 #[derive(Clone, Copy)]
 struct Totals {
-    times: HistogramSnapshot,
+    times: Histogram,
     refused: u64,
     failed: u64,
 }
@@ -70,11 +71,7 @@ impl MetricsHistory {
 
 impl Totals {
     fn of(service: &Service) -> Self {
-        let calls = service.state().calls.read();
-        Self {
-            times: calls.iter().fold(HistogramSnapshot::default(), |sum, one| sum.plus(one.times)),
-            refused: calls.iter().map(|one| one.refused).sum(),
-            failed: service.engine().metrics().turns_ended(TaskState::Failed),
-        }
+        let CallCounts { times, refused } = service.state().shared.calls.total();
+        Self { times, refused, failed: service.engine().metrics().turns_ended(TaskState::Failed) }
     }
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod history;
 mod scrape;
+mod writer;
 
 pub(crate) use calls::CallMetrics;
 pub(crate) use history::{MetricsHistory, STEP};

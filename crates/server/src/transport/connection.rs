@@ -62,12 +62,12 @@ pub(super) fn spawn(
     watchdog: Arc<Watchdog>,
 ) {
     let _ = stream.set_nodelay(true);
-    let ServerState { authenticator, connections, tls, .. } = service.state();
+    let ServerState { authenticator, shared, .. } = &*service.state();
     let foreign_peer = authenticator.foreign_peer(peer, stream.local_addr().ok());
     let (peer, service) = (ConnectionPeer { address: peer.ip(), foreign_peer }, service.clone());
-    match tls {
-        Some(_) => connections.spawn(serve_tls(stream, peer, service, watchdog)),
-        None => connections.spawn(serve_http(stream, peer, None, service, watchdog)),
+    match shared.tls {
+        Some(_) => shared.connections.spawn(serve_tls(stream, peer, service, watchdog)),
+        None => shared.connections.spawn(serve_http(stream, peer, None, service, watchdog)),
     };
 }
 
@@ -77,7 +77,8 @@ async fn serve_tls(
     service: Service,
     watchdog: Arc<Watchdog>,
 ) {
-    let Some(tls) = &service.state().tls else { return };
+    let shared = Arc::clone(&service.state().shared);
+    let Some(tls) = &shared.tls else { return };
     let handshake = timeout(service.state().limits.header_timeout, tls.accept(stream));
     let shaken = tokio::select! {
         stream = handshake => stream.ok().flatten().map(Box::new),
@@ -116,7 +117,7 @@ async fn serve_http(
             let reply = busy.replying(reply);
             if is_refusal
                 && !reply.headers().contains_key(CONNECTION)
-                && service.state().load_shedder.waiting() > 0
+                && service.state().shared.load_shedder.waiting() > 0
             {
                 sleep(REFUSAL_DELAY).await;
             }

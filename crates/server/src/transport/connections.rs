@@ -44,6 +44,16 @@ impl Connections {
         }
     }
 
+    /// Takes on the timeouts of `limits`. A connection that is open keeps its timeout for headers.
+    pub(super) fn set_timeouts(&mut self, limits: &RequestLimits) {
+        if (self.header_timeout, self.body_timeout) != (limits.header_timeout, limits.body_timeout)
+        {
+            let Self { header_timeout, body_timeout, ticks, .. } = Self::new(limits);
+            (self.header_timeout, self.body_timeout, self.ticks) =
+                (header_timeout, body_timeout, ticks);
+        }
+    }
+
     /// Creates the watchdog of a new connection.
     pub(super) fn watchdog(&mut self) -> Arc<Watchdog> {
         let watchdog = Arc::new(Watchdog::new(self.header_timeout, Arc::clone(&self.turnover)));

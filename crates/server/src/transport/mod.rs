@@ -9,6 +9,7 @@ mod watchdog;
 use std::io;
 use std::mem::take;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
@@ -18,7 +19,7 @@ pub use listener::Listener;
 pub use tls::Tls;
 pub(crate) use tls::TlsTerminator;
 
-use crate::{ServerState, Service, ServiceExt};
+use crate::{Service, ServiceExt};
 use connections::Connections;
 
 /// How long a full listener waits for the connections that it has asked to close.
@@ -35,14 +36,14 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
     hurry: impl Future<Output = ()>,
 ) {
-    let ServerState { connections: open, load_shedder, limits, .. } = service.state();
-    let (mut connections, max_connections) =
-        (Connections::new(limits), load_shedder.connections().capacity);
+    let shared = Arc::clone(&service.state().shared);
+    let (open, load_shedder) = (&shared.connections, &shared.load_shedder);
+    let mut connections = Connections::new(&service.state().limits);
     let _reloading = AbortOnDropHandle::new(tokio::spawn({
-        let service = service.clone();
+        let (shared, authenticator) = (Arc::clone(&shared), service.state().authenticator.clone());
         async move {
-            if let Some(tls) = &service.state().tls {
-                tls.reload_on_change(&service.state().authenticator).await;
+            if let Some(tls) = &shared.tls {
+                tls.reload_on_change(&authenticator).await;
             }
         }
     }));
@@ -50,6 +51,8 @@ pub async fn serve(
     let mut drained = pin!(service.engine().drain(hurry));
     let mut is_out_of_descriptors = false;
     loop {
+        connections.set_timeouts(&service.state().limits);
+        let max_connections = load_shedder.connections().capacity;
         // One connection too many is accepted, so that none is closed unless somebody is waiting.
         let is_full = take(&mut is_out_of_descriptors) || open.len() > max_connections;
         match is_full {

@@ -1,6 +1,5 @@
 //! Serves a selection of skills, and makes it again when a catalog or the settings change.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -19,9 +18,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::known::KnownSkills;
 use super::known_store::{self, LoadAtStart, StoredCopy};
 use super::selection::History;
-use super::transform::prepare_catalog;
+use super::sources::{SourceChange, SourceEntry, SourceId};
 use super::{AgentSettings, PublishError, PublishReport, Selection};
-use crate::{CredentialRenewal, LoadContext, LoadedSource, SkillCatalog, Skills, Source};
+use crate::{SkillCatalog, Skills};
 
 /// How long after a failure the known skills are stored again.
 const SAVE_RETRY: Duration = Duration::from_secs(15);
@@ -39,33 +38,14 @@ pub trait PublishHooks: Send + 'static {
     }
 }
 
-/// The sources of one agent, loaded but not yet served.
-pub struct LoadedSources {
-    kinds: Vec<&'static str>,
-    catalogs: Vec<SkillCatalog>,
-    updates: Vec<Option<BoxStream<'static, SkillCatalog>>>,
-}
-
-/// A change to one of a served agent's sources, which has been checked and is not yet in force.
-pub struct SourceChange {
-    index: usize,
-    step: SourceStep,
-}
-
-enum SourceStep {
-    Renew(CredentialRenewal),
-    Replace(Box<LoadedSource>),
-}
-
 /// The handle by which a served agent's settings are changed.
 #[derive(Clone)]
 pub struct Publication(SourceAgent);
 
 pub(super) struct PublicationState {
-    kinds: Vec<&'static str>,
+    sources: Vec<ServedSource>,
+    /// The latest catalog of each source.
     catalogs: Vec<SkillCatalog>,
-    /// For each source whose skills may change, the task that follows it.
-    followers: Vec<Option<AbortOnDropHandle<()>>>,
     settings: AgentSettings,
     pub(super) history: History,
     /// It is `None` until a server has opened its store.
@@ -78,6 +58,23 @@ pub(super) struct PublicationState {
     served: ReplaceableAgent,
 }
 
+struct ServedSource {
+    id: SourceId,
+    /// The task that follows it, if its skills may change.
+    follower: Option<AbortOnDropHandle<()>>,
+}
+
+/// What an operator is told of one source.
+#[derive(Clone, Debug)]
+pub struct SourceSummary {
+    /// What tells it from the agent's others.
+    pub name: Arc<str>,
+    /// Where its calls go, if it makes any.
+    pub address: String,
+    /// Whether it has yet to answer.
+    pub is_pending: bool,
+}
+
 /// An [`Agent`] made of the skills of one or more sources. It follows the changes of those sources.
 ///
 /// The processes and connections of its sources end when its last clone is dropped.
@@ -88,83 +85,9 @@ pub struct SourceAgent {
     _saving: Arc<AbortOnDropHandle<()>>,
 }
 
-impl LoadedSources {
-    /// Loads each of `sources` in turn, and stops at the first that fails.
-    pub async fn load(
-        sources: &[Box<dyn Source>],
-        context: &LoadContext,
-    ) -> Result<Self, PublishError> {
-        let kinds = sources.iter().map(|source| source.kind()).collect();
-        let mut loaded = Self { kinds, catalogs: Vec::new(), updates: Vec::new() };
-        for (index, source) in sources.iter().enumerate() {
-            let source = load_source(&**source, &loaded.kinds[..index], context).await?;
-            loaded.catalogs.push(source.catalog);
-            loaded.updates.push(source.updates);
-        }
-        Ok(loaded)
-    }
-
-    /// Checks `settings` against the sources, and returns what they would publish.
-    pub fn select(&self, settings: AgentSettings) -> Result<Selection, PublishError> {
-        Selection::strict(settings, History::default(), &self.catalogs)
-    }
-
-    /// The tags of each skill.
-    pub fn tags(&self) -> impl Iterator<Item = &[String]> {
-        self.catalogs.iter().flat_map(|it| &it.skills).map(|it| &it.0.profile.card.tags[..])
-    }
-
-    /// Serves `selection`, and from now on follows the sources' changes.
-    pub fn publish(
-        self,
-        selection: Selection,
-        hooks: impl PublishHooks,
-    ) -> (Publication, PublishReport) {
-        let Self { kinds, catalogs, updates } = self;
-        let served = ReplaceableAgent::new(Skills::new("", ""));
-        let state = Arc::new_cyclic(|this| {
-            Mutex::new(PublicationState {
-                kinds,
-                catalogs,
-                followers: updates.iter().map(|_| None).collect(),
-                settings: AgentSettings::default(),
-                history: History::default(),
-                stored: None,
-                unsaved: Arc::default(),
-                this: this.clone(),
-                report: PublishReport::default(),
-                hooks: Box::new(hooks),
-                served: served.clone(),
-            })
-        });
-        state.lock().serve(selection);
-        updates.into_iter().enumerate().for_each(|(index, it)| state.lock().follow(index, it));
-        let _saving =
-            Arc::new(AbortOnDropHandle::new(tokio::spawn(keep_saving(Arc::clone(&state)))));
-        let publication = Publication(SourceAgent { served, state, _saving });
-        let report = publication.report();
-        (publication, report)
-    }
-}
-
-/// Loads the source that comes after sources of these `earlier` kinds.
-async fn load_source(
-    source: &dyn Source,
-    earlier: &[&str],
-    context: &LoadContext,
-) -> Result<LoadedSource, PublishError> {
-    let position = earlier.iter().filter(|kind| **kind == source.kind()).count();
-    let loaded = source.load(&LoadContext { position, ..context.clone() }).await;
-    let LoadedSource { catalog, updates } =
-        loaded.map_err(|it| PublishError::Source { index: earlier.len(), error: it.redacted() })?;
-    let updates = updates.map(|updates| updates.map(prepare_catalog).boxed());
-    Ok(LoadedSource { catalog: prepare_catalog(catalog), updates })
-}
-
-/// Publishes each new catalog of the source at `index`.
+/// Publishes each new catalog of the source that this task is the follower of.
 async fn follow(
     state: Weak<Mutex<PublicationState>>,
-    index: usize,
     mut updates: BoxStream<'static, SkillCatalog>,
 ) {
     while let Some((catalog, state)) = updates.next().await.zip(state.upgrade()) {
@@ -175,7 +98,8 @@ async fn follow(
         }
         let mut state = state.lock();
         // The source may just have been replaced.
-        if state.followers[index].as_ref().is_some_and(|it| it.as_ref().id() == tokio::task::id()) {
+        let is_this = |task: &AbortOnDropHandle<()>| task.as_ref().id() == tokio::task::id();
+        if let Some(index) = state.sources.iter().position(|it| it.follower.iter().any(is_this)) {
             state.catalogs[index] = catalog;
             state.republish();
             state.unsaved.notify_one();
@@ -200,6 +124,36 @@ async fn keep_saving(state: Arc<Mutex<PublicationState>>) {
 }
 
 impl Publication {
+    pub(super) fn new(
+        sources: impl Iterator<Item = (SourceEntry, SkillCatalog)>,
+        selection: Selection,
+        hooks: Box<dyn PublishHooks>,
+    ) -> Self {
+        let served = ReplaceableAgent::new(Skills::new("", ""));
+        let state = Arc::new_cyclic(|this| {
+            Mutex::new(PublicationState {
+                sources: Vec::new(),
+                catalogs: Vec::new(),
+                settings: AgentSettings::default(),
+                history: History::default(),
+                stored: None,
+                unsaved: Arc::default(),
+                this: this.clone(),
+                report: PublishReport::default(),
+                hooks,
+                served: served.clone(),
+            })
+        });
+        {
+            let mut state = state.lock();
+            state.set_sources(sources);
+            state.serve(selection);
+        }
+        let _saving =
+            Arc::new(AbortOnDropHandle::new(tokio::spawn(keep_saving(Arc::clone(&state)))));
+        Self(SourceAgent { served, state, _saving })
+    }
+
     /// The agent to serve.
     pub fn agent(&self) -> SourceAgent {
         self.0.clone()
@@ -210,40 +164,15 @@ impl Publication {
         self.0.state.lock().report.clone()
     }
 
-    /// Prepares to put `source` in the place of the source at `index`. If the two differ
-    /// `only_in_credentials`, the source may keep its skills and its connections.
-    pub async fn prepare_source(
-        &self,
-        index: usize,
-        source: &dyn Source,
-        only_in_credentials: bool,
-        context: &LoadContext,
-    ) -> Result<SourceChange, PublishError> {
-        let (renewal, earlier) = {
-            let state = self.0.state.lock();
-            let renew = || source.renew_credentials(&state.catalogs[index], context);
-            (only_in_credentials.then(renew).transpose(), state.kinds[..index].to_vec())
-        };
-        let renewal = renewal.map_err(|it| PublishError::Source { index, error: it.redacted() })?;
-        let step = match renewal.flatten() {
-            Some(renewal) => SourceStep::Renew(renewal),
-            None => SourceStep::Replace(load_source(source, &earlier, context).await?.into()),
-        };
-        Ok(SourceChange { index, step })
-    }
-
-    /// Checks new settings against what the sources offer after `changes`. Nothing changes yet.
-    pub fn select(
-        &self,
-        settings: AgentSettings,
-        changes: &[SourceChange],
-    ) -> Result<Selection, PublishError> {
+    /// Each source, in order.
+    pub fn sources(&self) -> Vec<SourceSummary> {
         let state = self.0.state.lock();
-        let mut catalogs = Cow::Borrowed(&state.catalogs[..]);
-        for change in changes {
-            change.catalog().inspect(|new| catalogs.to_mut()[change.index].clone_from(new));
-        }
-        Selection::strict(settings, state.history.clone(), &catalogs)
+        let summary = |(source, catalog): (&ServedSource, &SkillCatalog)| SourceSummary {
+            name: source.id.name(),
+            address: catalog.route.iter().map(|route| route.bulkhead.address()).collect(),
+            is_pending: catalog.is_pending,
+        };
+        state.sources.iter().zip(&state.catalogs).map(summary).collect()
     }
 
     /// Takes away the credentials that these callers have at the source at `index`.
@@ -252,58 +181,57 @@ impl Publication {
         check.inspect(|check| check.remove_callers(names));
     }
 
-    /// Makes `changes`, none of which has a new catalog.
-    pub fn change_sources(&self, changes: Vec<SourceChange>) {
-        self.0.state.lock().change_sources(changes);
+    pub(super) fn source(&self, index: usize) -> (SourceId, SkillCatalog) {
+        let state = self.0.state.lock();
+        (state.sources[index].id, state.catalogs[index].clone())
     }
 
-    /// Puts `selection` in force, with the `changes` that it was made for. This cannot fail, so that a reload can check all of
-    /// its changes before it makes any.
-    pub fn replace(
+    pub(super) fn source_ids(&self) -> Vec<SourceId> {
+        self.0.state.lock().sources.iter().map(|source| source.id).collect()
+    }
+
+    pub(super) fn history(&self) -> History {
+        self.0.state.lock().history.clone()
+    }
+
+    pub(super) fn replace(
         &self,
+        sources: impl Iterator<Item = (SourceEntry, SkillCatalog)>,
         selection: Selection,
-        changes: Vec<SourceChange>,
-        hooks: impl PublishHooks,
+        hooks: Box<dyn PublishHooks>,
     ) {
         let mut state = self.0.state.lock();
-        state.change_sources(changes);
+        state.set_sources(sources);
         let known = std::mem::take(&mut state.history.known);
         (state.settings, state.history) = (selection.settings, selection.history);
         state.history.known = known;
-        state.hooks = Box::new(hooks);
+        state.hooks = hooks;
         // A catalog may have changed since the selection was made.
         state.republish();
         state.unsaved.notify_one();
     }
 }
 
-impl SourceChange {
-    /// The source's new catalog, unless it keeps its skills.
-    pub fn catalog(&self) -> Option<&SkillCatalog> {
-        match &self.step {
-            SourceStep::Renew(_) => None,
-            SourceStep::Replace(source) => Some(&source.catalog),
-        }
-    }
-}
-
 impl PublicationState {
-    fn change_sources(&mut self, changes: Vec<SourceChange>) {
-        for SourceChange { index, step } in changes {
-            match step {
-                SourceStep::Renew(renew) => renew(),
-                SourceStep::Replace(source) => {
-                    self.catalogs[index] = source.catalog;
-                    self.follow(index, source.updates);
+    /// A source that is not among the new `sources` ends once its last call has.
+    fn set_sources(&mut self, sources: impl Iterator<Item = (SourceEntry, SkillCatalog)>) {
+        let served = self.sources.drain(..).zip(self.catalogs.drain(..));
+        let mut served = Vec::from_iter(served.map(Some));
+        for (SourceEntry { id, earlier, change }, catalog) in sources {
+            let (source, catalog) = match change {
+                SourceChange::Loaded(updates) => {
+                    let follower = updates.map(|it| tokio::spawn(follow(self.this.clone(), it)));
+                    (ServedSource { id, follower: follower.map(AbortOnDropHandle::new) }, catalog)
                 }
-            }
+                SourceChange::Kept(renewal) => {
+                    renewal.into_iter().for_each(|renew| renew());
+                    let kept = earlier.and_then(|index| served[index].take());
+                    kept.expect("a served source is kept only once")
+                }
+            };
+            self.sources.push(source);
+            self.catalogs.push(catalog);
         }
-    }
-
-    /// Follows `updates` for the source at `index`, in place of any earlier ones.
-    fn follow(&mut self, index: usize, updates: Option<BoxStream<'static, SkillCatalog>>) {
-        let follower = |updates| tokio::spawn(follow(self.this.clone(), index, updates));
-        self.followers[index] = updates.map(follower).map(AbortOnDropHandle::new);
     }
 
     /// Notes what the store holds, and publishes by `known` if that is news.
@@ -340,7 +268,7 @@ impl PublicationState {
             profile.attach::<Arc<dyn StartHook>>(Arc::new(LoadAtStart(self.this.clone())));
         }
         let mut skills = skills.into_iter().fold(Skills::from(profile), Skills::skill);
-        skills.set_absent(report.absent());
+        skills.set_absent(report.absent(), report.is_pending);
         if let Some(upstream) = self.catalogs.iter().find_map(|it| it.upstream.clone()) {
             skills.set_upstream(upstream);
         }

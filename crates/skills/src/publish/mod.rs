@@ -16,15 +16,17 @@ mod report;
 mod selection;
 mod selector;
 mod settings;
+mod sources;
 mod tables;
 mod transform;
 
 pub use access::{Access, plain_policy, policy_for};
-pub use agent::{LoadedSources, Publication, PublishHooks, SourceAgent, SourceChange};
+pub use agent::{Publication, PublishHooks, SourceAgent, SourceSummary};
 pub use error::PublishError;
 pub use publisher::Publisher;
 pub use report::{PublishReport, SkillReport, Verdict};
 pub use selection::Selection;
 pub use selector::{Selector, SelectorError};
 pub use settings::{AgentSettings, CardSettings, SkillSettings};
+pub use sources::LoadedSources;
 pub use transform::{TableKind, Transform, TransformError};

@@ -111,8 +111,8 @@ impl Publisher {
         let sources = LoadedSources::load(&self.sources, &context).await?;
         let selection =
             sources.select(AgentSettings { name: "agent".to_owned(), ..self.settings })?;
-        let (publication, report) = sources.publish(selection, NoHooks);
-        report.log();
+        let publication = sources.publish(selection, NoHooks);
+        publication.report().log();
         Ok(publication.agent())
     }
 }

@@ -9,6 +9,7 @@ use super::filter::SourceFilter;
 use super::known::{KnownSkills, Restriction};
 use super::patterns::{Matches, Readings};
 use super::selector::Candidate;
+use super::sources::SourceEntry;
 use super::tables::Tables;
 use super::{
     Access, AgentSettings, PublishError, PublishReport, SkillReport, SkillSettings, Verdict,
@@ -35,6 +36,32 @@ pub(super) struct History {
     table_readings: Readings,
     filter_readings: HashMap<usize, Readings>,
     pub(super) known: KnownSkills,
+}
+
+impl History {
+    /// The history for a new list of sources. An id is free again once its source is gone, or once
+    /// it has moved between two sources that were both loaded anew.
+    pub(super) fn moved(mut self, entries: &[SourceEntry], catalogs: &[SkillCatalog]) -> Self {
+        let index_of = |old: usize| entries.iter().position(|entry| entry.earlier == Some(old));
+        let mut loaded_anew = HashMap::new();
+        for (index, catalog) in
+            catalogs.iter().enumerate().rev().filter(|it| entries[it.0].is_new())
+        {
+            loaded_anew.extend(catalog_ids(catalog).map(|id| (id, index)));
+        }
+        self.owners.retain(|_, (index, id)| {
+            let Some(new) = index_of(*index) else { return false };
+            *index = new;
+            !entries[new].is_new() || loaded_anew.get(id.as_str()).is_none_or(|first| *first == new)
+        });
+        let readings = self.filter_readings.into_iter();
+        let filter_readings = readings.filter_map(|(old, it)| Some((index_of(old)?, it))).collect();
+        Self { filter_readings, ..self }
+    }
+}
+
+fn catalog_ids(catalog: &SkillCatalog) -> impl Iterator<Item = &str> {
+    catalog.skills.iter().map(Skill::id)
 }
 
 /// What is wrong with the settings. Each is an error value, so that its place can be found.
@@ -91,8 +118,7 @@ impl Selection {
         catalogs: &[SkillCatalog],
     ) -> Self {
         let tables = Tables::new(&settings, catalogs, &mut history.table_readings);
-        let offered: HashSet<_> =
-            catalogs.iter().flat_map(|it| &it.skills).map(Skill::id).collect();
+        let offered: HashSet<_> = catalogs.iter().flat_map(catalog_ids).collect();
         history
             .owners
             .retain(|_, (_, id)| offered.contains(id.as_str()) || tables.of_id(id).is_some());

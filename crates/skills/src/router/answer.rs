@@ -40,10 +40,7 @@ impl Skills {
         let (Some(skill), Some(question_handler), Some(question)) =
             (skill, question_handler, asked.question())
         else {
-            let id = &asked.skill;
-            let why =
-                format!("`{id}` is not offered at present. Answer later, or cancel this task.");
-            return Plan::reply([why]);
+            return self.plan_without_skill(&asked.skill, true);
         };
         let again = |why: String| question.parts(&format!("The answer was not taken: {why}.\n\n"));
         let mut answer = match read(&users_parts(incoming.message()), skill.id(), &question.schema)

@@ -1,7 +1,7 @@
 //! A call that has passed its rules, and waits for its caller's credential before it can begin.
 
 use duta_engine::{Incoming, Plan, state_key};
-use duta_types::{Error, ErrorKind, ExactJson, Json};
+use duta_types::{ExactJson, Json};
 use serde::{Deserialize, Serialize};
 
 use super::Skills;
@@ -34,11 +34,7 @@ impl Skills {
         let (Ok(skill), Ok(input)) =
             (self.index(&deferred.skill), ExactJson::parse(&deferred.input))
         else {
-            let why = format!(
-                "`{}` is not offered at present; try later, or cancel this task",
-                deferred.skill
-            );
-            return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, why));
+            return self.plan_without_skill(&deferred.skill, false);
         };
         let input = CallInput::Fields(input);
         let choice = ChosenCall { skill, input, files: Vec::new(), can_follow_up: true };

@@ -9,6 +9,7 @@ mod find;
 mod foreign;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
+mod mistakes;
 mod pages;
 mod pending;
 mod scan;
@@ -28,7 +29,7 @@ use duta_engine::{
 };
 use duta_search::Searchable;
 use duta_types::mcp::TOOL_CALL;
-use duta_types::{Error, ErrorKind, ExactJson, Json, Part};
+use duta_types::{Error, ErrorExt, ErrorKind, ExactJson, Json, Part};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -62,12 +63,16 @@ pub struct Skills {
     by_media_type: HashMap<String, usize>,
     /// Gets each message that calls none of the skills.
     upstream: Option<AnyAgent>,
+    /// Whether a source has yet to answer, so that a skill which is missing may still come.
+    is_pending: bool,
 }
 
 /// What a plan hands to its turn.
 enum PlannedWork {
     Call(ChosenCall),
     Answer(AcceptedAnswer),
+    /// The task has waited for a skill that is gone.
+    Failure(Failure),
 }
 
 impl Skills {
@@ -127,9 +132,24 @@ impl Skills {
         self
     }
 
-    /// Sets the ids that call nothing, with what a caller who tries one is told.
-    pub(crate) fn set_absent(&mut self, absent: Vec<(String, Absence)>) {
-        Arc::make_mut(&mut self.directory).absent = absent;
+    /// Sets the ids that call nothing, with what a caller who tries one is told, and whether
+    /// more skills may come.
+    pub(crate) fn set_absent(&mut self, absent: Vec<(String, Absence)>, is_pending: bool) {
+        (Arc::make_mut(&mut self.directory).absent, self.is_pending) = (absent, is_pending);
+    }
+
+    /// Answers a follow-up to a task that waits for the skill `id`, which is no longer as it was.
+    /// `has_begun` says whether its source has had the call.
+    fn plan_without_skill(&self, id: &str, has_begun: bool) -> Plan {
+        if self.is_pending {
+            return Plan::reply([format!(
+                "`{id}` is not offered at present. Answer later, or cancel this task."
+            )]);
+        }
+        let outcome = if has_begun { "the call cannot go on" } else { "it was not run" };
+        let why = format!("`{id}` was removed or changed while this task waited, so {outcome}.");
+        let failure = Failure::new(why).in_doubt(has_begun).without_effect(!has_begun);
+        Plan::run(Policy::read_only()).carrying(PlannedWork::Failure(failure))
     }
 
     /// Plans the turn for a skill that has been chosen, if its input is valid. `has_passed` says
@@ -151,8 +171,9 @@ impl Skills {
             skill.caller_check.as_ref().filter(|_| !sign_in).map(|it| it.check(incoming.caller()))
         {
             let why = format!("`{}` was not called: {why}", skill.id());
-            return Plan::refuse(Error::new(ErrorKind::PermissionDenied, why))
-                .for_skill(skill.id());
+            let error = Error::new(ErrorKind::PermissionDenied, why);
+            let error = error.with_denied_by("its source, which has no credential for the caller");
+            return Plan::refuse(error).for_skill(skill.id());
         }
         let mut fields = match &mut choice.input {
             CallInput::Fields(fields) => Some(fields),
@@ -162,7 +183,7 @@ impl Skills {
             fields.as_mut().zip(skill.schema()).map(|(it, schema)| CallOptions::take(it, schema));
         let options = match options.transpose() {
             Ok(options) => options.unwrap_or_default(),
-            Err(why) => return Plan::reply([why]),
+            Err(why) => return Plan::reply([&*why]).answering(mistakes::in_call(skill, vec![why])),
         };
         let files = std::mem::take(&mut choice.files);
         let caller = Some(incoming.caller()).filter(|_| !sign_in);
@@ -195,27 +216,30 @@ impl Skills {
                 if (is_tool_call() || !choice.can_follow_up)
                     && let Some(why) = refusal(skill, incoming.caller()) =>
             {
-                return Plan::reply([format!("`{}` was not run: {why}.", skill.id())]);
-            }
-            Some(errors) if is_tool_call() => {
-                return Plan::reply([usage_hints::for_invalid_arguments(skill, &errors)]);
-            }
-            // A caller that sends text may never send the task's id back, so no task is left waiting for it.
-            Some(errors) if !choice.can_follow_up => {
-                return Plan::reply([usage_hints::for_invalid_text(skill, &errors)]);
+                let reply = Plan::reply([format!("`{}` was not run: {why}.", skill.id())]);
+                return reply.answering(mistakes::in_call(skill, vec![why]));
             }
             Some(errors) => {
-                let question = usage_hints::ask_for_fields(skill, &errors);
-                Plan::ask(policy, question).remembering(PendingCall::memo(
-                    skill,
-                    choice.input.without(&errors.unknown),
-                    sign_in,
-                ))
+                let plan = if is_tool_call() {
+                    Plan::reply([usage_hints::for_invalid_arguments(skill, &errors)])
+                } else if !choice.can_follow_up {
+                    // A caller that sends text may never send the task's id back, so no task is left
+                    // waiting for it.
+                    Plan::reply([usage_hints::for_invalid_text(skill, &errors)])
+                } else {
+                    let memo =
+                        PendingCall::memo(skill, choice.input.without(&errors.unknown), sign_in);
+                    let question = usage_hints::ask_for_fields(skill, &errors);
+                    Plan::ask(policy, question).remembering(memo).for_skill(skill.id())
+                };
+                return plan.answering(mistakes::in_call(skill, errors.problems()));
             }
         };
+        let target = skill.route.as_ref().filter(|_| skill.policy().may_need_approval());
         plan.for_skill(skill.id())
             .calling(skill.source.clone())
             .following_jobs(skill.job_canceler.is_some())
+            .with_target(target.map(ToString::to_string))
     }
 
     /// Makes the context for the handler of a skill. From here on, `turn` redacts its source's secrets.
@@ -308,6 +332,7 @@ impl From<Profile> for Skills {
             by_origin: Arc::default(),
             by_media_type: HashMap::new(),
             upstream: None,
+            is_pending: false,
         };
         built_in::skills().iter().cloned().map(SkillDefinition::into_skill).fold(empty, Self::skill)
     }
@@ -339,6 +364,11 @@ impl Agent for Skills {
             return self.plan_deferred(incoming, &deferred);
         }
         let pending = incoming.memo().and_then(|memo| memo.to::<PendingCall>().ok());
+        if let Some(pending) = &pending
+            && !self.by_id(&pending.skill).is_some_and(|skill| pending.is_for(skill))
+        {
+            return self.plan_without_skill(&pending.skill, false);
+        }
         match self.choose(incoming, pending.as_ref()) {
             Ok(choice) => self.check(incoming, choice, |_, _| false),
             Err(error) => {
@@ -348,6 +378,7 @@ impl Agent for Skills {
                     .filter(|pending| !pending.sign_in)
                     .and_then(|pending| self.by_id(&pending.skill)?.schema().map(schema_part));
                 Plan::reply([hint].into_iter().chain(asked))
+                    .answering(mistakes::in_message(&self.directory, &error))
             }
         }
     }
@@ -357,6 +388,7 @@ impl Agent for Skills {
         let ChosenCall { skill: index, input, .. } = match turn.take_carried() {
             Some(PlannedWork::Call(choice)) => choice,
             Some(PlannedWork::Answer(accepted)) => return accepted.run(self, turn).await,
+            Some(PlannedWork::Failure(failure)) => return Err(failure),
             None => return self.upstream.as_ref().ok_or_else(unplanned)?.run(turn).await,
         };
         let skill = &self.directory.skills[index];

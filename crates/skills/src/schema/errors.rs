@@ -49,6 +49,15 @@ impl InputErrors {
         }
     }
 
+    /// Each error without the value that it quotes, so that those of many inputs can be counted.
+    pub(crate) fn problems(&self) -> Vec<String> {
+        let problem = |sentence: &String| match sentence.split_once(" is wrong: ") {
+            Some((subject, _)) => format!("{subject} is wrong"),
+            None => sentence.clone(),
+        };
+        self.sentences.iter().map(problem).collect()
+    }
+
     fn add(&mut self, error: &ValidationError<'_>, input: &ExactJson, schema: &Schema) {
         let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
         let inside = |name: &str| clip(format!("{place}.{name}").trim_start_matches('.'), 80);

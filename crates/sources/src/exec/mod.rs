@@ -5,6 +5,7 @@ mod output;
 mod process;
 mod program;
 mod source;
+mod stderr;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use process::CommandProcess;
 pub(crate) use program::{CommandLine, Program};
 pub use source::Exec;
 #[cfg(feature = "mcp")]
-pub(crate) use {process::ProcessGroup, program::log_stderr};
+pub(crate) use {process::ProcessGroup, stderr::StderrTail};
 
 use crate::credentials::SourceCredentials;
 
@@ -72,8 +73,11 @@ async fn execute(
     .await
     .map_err(|error| {
         tracing::error!("cannot start {}: {error}", command.program.path.display());
+        turn.explain_failure(move || format!("It could not be started: {error}"));
         Failure::new("The command could not be started.").without_effect(!turn.is_resumed())
     })?;
+    let stderr = process.stderr.clone();
+    turn.explain_failure(move || stderr.show(&credential.redactor));
     tokio::select! {
         outcome = follow(&mut process, &context) => return outcome,
         () = turn.stopped() => {}
@@ -99,5 +103,6 @@ async fn follow(process: &mut CommandProcess, context: &CallContext) -> Result<O
         return Ok(Outcome::completed());
     }
     output.abandon().await;
+    process.finish_stderr().await;
     Err(Failure::new(format!("The command failed ({status}).")).in_doubt(status.code().is_none()))
 }

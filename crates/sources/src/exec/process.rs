@@ -15,15 +15,20 @@ use duta_engine::{Owner, Turn};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout, Command};
+use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::identity;
-use super::program::{Program, log_stderr};
+use super::program::Program;
+use super::stderr::StderrTail;
 
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long stdout may be silent, once the command has ended, before it counts as closed.
 const LINGER: Duration = Duration::from_secs(1);
+
+/// Something that the command has started may keep stderr open, so its end is not waited for long.
+const LAST_LINES: Duration = Duration::from_millis(100);
 
 /// A child and all that it started, which are killed when this is dropped.
 pub(crate) struct ProcessGroup {
@@ -74,6 +79,8 @@ pub(super) struct CommandProcess {
     _stdin_writer: AbortOnDropHandle<io::Result<()>>,
     pub(super) group: ProcessGroup,
     stdout: ChildStdout,
+    pub(super) stderr: StderrTail,
+    stderr_reader: JoinHandle<()>,
 }
 
 impl CommandProcess {
@@ -97,11 +104,17 @@ impl CommandProcess {
         let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
-        tokio::spawn(LogContext::inherited(log_stderr(stderr)));
+        let tail = StderrTail::default();
+        let stderr_reader = tokio::spawn(LogContext::inherited(tail.clone().follow(stderr)));
         // A command need not read its input, so a failure to write it is no failure of the task.
         let stdin_writer = tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         let _stdin_writer = AbortOnDropHandle::new(stdin_writer);
-        Ok(Self { _stdin_writer, group, stdout })
+        Ok(Self { _stdin_writer, group, stdout, stderr: tail, stderr_reader })
+    }
+
+    /// Waits a moment for the rest of the stderr of a command that has ended.
+    pub(super) async fn finish_stderr(&mut self) {
+        let _ = tokio::time::timeout(LAST_LINES, &mut self.stderr_reader).await;
     }
 
     /// Reads from stdout, which ends with the command even if something that it started keeps it open.

@@ -3,17 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
 use duta_skills::SourceError;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{ChildStderr, Command};
+use tokio::process::Command;
 
 use crate::secrets::SecretPlaces;
 
 const INHERITED: [&str; 3] = ["PATH", "HOME", "LANG"];
-const MAX_LOG_LINE: u64 = 4096;
-const LOG_LINES_A_SECOND: u32 = 1000;
 
 /// A program, and how to start it.
 pub(crate) struct Program {
@@ -49,7 +45,9 @@ impl CommandLine {
             self.environment.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
         let path = which::which_in(name, search, &directory).map_err(|_| {
             let fix = "Check the path, PATH and `chmod +x`";
-            invalid(format!("cannot run {name:?}: no executable file has that name. {fix}"))
+            SourceError::Unavailable(format!(
+                "cannot run {name:?}: no executable file has that name. {fix}"
+            ))
         })?;
         Ok(Program {
             path,
@@ -95,27 +93,5 @@ impl Program {
             .stderr(Stdio::piped())
             .process_group(0);
         command
-    }
-}
-
-/// Logs a child's stderr. Each line is quoted, so that a command which repeats its input cannot forge lines of the log.
-pub(crate) async fn log_stderr(stderr: ChildStderr) {
-    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
-    let (mut since, mut lines) = (Instant::now(), 0);
-    while let Ok(1..) = (&mut stderr).take(MAX_LOG_LINE).read_until(b'\n', &mut line).await {
-        if since.elapsed() >= Duration::from_secs(1) {
-            (since, lines) = (Instant::now(), 0);
-        }
-        lines += 1;
-        if lines <= LOG_LINES_A_SECOND {
-            tracing::info!("stderr: {:?}", String::from_utf8_lossy(line.trim_ascii_end()));
-        } else if lines == LOG_LINES_A_SECOND + 1 {
-            tracing::warn!(
-                "stderr has over {LOG_LINES_A_SECOND} lines a second; the rest are dropped"
-            );
-        }
-        line.clear();
-        // One read can hold thousands of lines, so reads alone would seldom let other tasks run.
-        tokio::task::coop::consume_budget().await;
     }
 }

@@ -66,6 +66,7 @@ impl Source for Exec {
                 SourceCredentials::new(&self.credentials, target, &redactor, context)?;
             let caller_check = credentials.caller_check();
             let runner = CommandRunner { program: self.command.resolve()?, credentials };
+            let address = runner.program.path.display().to_string();
             let skills = vec![skill(&self.id, plain_policy(self.is_read_only), runner)];
             Ok(LoadedSource::from(SkillCatalog {
                 has_credentials: self.command.has_credentials()
@@ -74,7 +75,7 @@ impl Source for Exec {
                 // The operator has named this very command, so nothing is published by surprise.
                 allows_writes: true,
                 caller_check,
-                route: Some(self.limits.route(self.kind(), context)?),
+                route: Some(self.limits.route(self.kind(), address, context)?),
                 redactor: Some(redactor),
                 ..SkillCatalog::new(Profile::new("Command", "Runs a command."), skills)
             }))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use duta_engine::ext::*;
 use duta_engine::overload::SourceSignal;
-use duta_engine::{Failure, Outcome};
+use duta_engine::{Failure, Outcome, Turn};
 use duta_skills::{CallContext, QuestionAnswer, QuestionHandler};
 use duta_types::{ExactJson, hops};
 use futures_util::future::BoxFuture;
@@ -21,7 +21,7 @@ use super::sessions::SessionKey;
 use super::settings::McpEndpoint;
 use super::step::{CallStep, WaitPoint, advance, resume};
 use super::tool::McpTool;
-use crate::exec::identity;
+use crate::exec::{StderrTail, identity};
 
 /// In the `_meta` of a call to a child: the variables that a command would get.
 const IDENTITY: &str = "duta/env";
@@ -129,6 +129,7 @@ impl McpTool {
     ) -> Result<Outcome, Failure> {
         // A call that fails or is stopped may be the first sign of a server that hangs or has gone.
         let relist = RelistOnDrop(&self.server.lister.relist);
+        self.explain_failure(String::new(), connection.inbox.stderr.clone(), &context.turn);
         let mut rounds = 0;
         let outcome = loop {
             if matches!(step, CallStep::Done(_) | CallStep::Ask(..)) {
@@ -148,9 +149,11 @@ impl McpTool {
                             let error =
                                 self.server.diagnose(error, connection, &session, &context.turn);
                             let error = Box::pin(error).await;
+                            let stderr = connection.inbox.stderr.clone();
                             let has_begun = !is_first && matches!(error, McpError::LostState);
                             let failure =
                                 self.failure(&error, has_begun || error.may_have_acted(), &context);
+                            self.explain_failure(error.cause(), stderr, &context.turn);
                             return Err(
                                 failure.without_effect(is_first && error.was_not_acted_on())
                             );
@@ -165,6 +168,16 @@ impl McpTool {
         outcome
     }
 
+    /// Has the operator shown `cause` and the server's `stderr`, if the turn fails.
+    fn explain_failure(&self, cause: String, stderr: StderrTail, turn: &Turn) {
+        let credentials = &self.server.lister.settings.credentials;
+        let credential =
+            credentials.of(Some(turn.caller())).unwrap_or_else(|_| credentials.shared());
+        turn.explain_failure(move || {
+            format!("{cause}\n{}", stderr.show(&credential.redactor)).trim().to_owned()
+        });
+    }
+
     pub(super) fn failure(
         &self,
         error: &McpError,
@@ -177,6 +190,11 @@ impl McpTool {
             let (name, why) = (settings.endpoint.name(), error.for_operator());
             tracing::warn!(skill = ?self.id, "the MCP server {name} {why}");
         }
+        let stderr = match error {
+            McpError::Ended(_, stderr) => stderr.clone(),
+            _ => StderrTail::default(),
+        };
+        self.explain_failure(error.cause(), stderr, &context.turn);
         let advice = match is_in_doubt && !self.is_read_only {
             true => " The call was not sent again: check whether it took effect.",
             false => "",

@@ -11,6 +11,8 @@ use rmcp::transport::streamable_http_client::StreamableHttpError;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::exec::StderrTail;
+
 /// The member of an error's data in which Duta passes its own [`McpError`] through `rmcp`.
 const OWN: &str = "duta/fault";
 /// How `rmcp` marks the error that it makes up for a stream that ended too soon.
@@ -32,7 +34,7 @@ pub(super) enum McpError {
     #[error("did not answer in time")]
     Timeout,
     #[error("ended ({0})")]
-    Ended(String),
+    Ended(String, #[serde(skip)] StderrTail),
     #[error("closed the connection before it answered")]
     Disconnected,
     #[error("sent more than {0} bytes (limits.max_reply)")]
@@ -89,10 +91,19 @@ impl McpError {
         }
     }
 
+    /// What the operator is shown of a call that this error has failed. The server's own words may
+    /// hold hidden fields, so those are left to the task.
+    pub(super) fn cause(&self) -> String {
+        match self {
+            Self::Refused { code, .. } => format!("It answered with error {code}."),
+            _ => format!("It {}.", self.for_operator()),
+        }
+    }
+
     /// Whether a call that ended with this error may still have had its effects.
     pub(super) fn may_have_acted(&self) -> bool {
         use McpError::*;
-        matches!(self, Timeout | Ended(_) | Disconnected | Status(500..) | TaskNotFound)
+        matches!(self, Timeout | Ended(..) | Disconnected | Status(500..) | TaskNotFound)
             || matches!(self, TooLarge(_) | TooMany | InvalidMessage)
     }
 

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::error::McpError;
+use crate::exec::StderrTail;
 
 /// The room in a call's queue that progress may not take.
 const RESERVED: usize = 8;
@@ -69,6 +70,8 @@ pub(super) struct Inbox {
     pub(super) has_session: AtomicBool,
     /// Whether a request in that session has got HTTP 400, since this was last cleared.
     pub(super) got_400: AtomicBool,
+    /// What the server has written there, if it is a child.
+    pub(super) stderr: StderrTail,
 }
 
 impl Inbox {
@@ -80,6 +83,7 @@ impl Inbox {
             end: watch::Sender::default(),
             has_session: AtomicBool::default(),
             got_400: AtomicBool::default(),
+            stderr: StderrTail::default(),
         }
     }
 

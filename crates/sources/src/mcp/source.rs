@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_engine::Profile;
 use duta_skills::{
     CredentialRenewal, LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError,
     redaction,
@@ -148,7 +147,7 @@ impl Source for Mcp {
             };
             let has_credentials =
                 has_credentials || self.credentials.has_any() || secrets.has_credential();
-            let route = self.limits.route(self.kind(), context)?;
+            let route = self.limits.route(self.kind(), endpoint.name(), context)?;
             let redactor = redaction::register(secrets.redactor());
             let credentials =
                 SourceCredentials::new(&self.credentials, target, &redactor, context)?;
@@ -169,13 +168,10 @@ impl Source for Mcp {
             let place = self.url.clone().unwrap_or_else(|| self.command.words.join(" "));
             let (origin, filter) = (format!("mcp {place} {prefix}"), self.filter.clone());
             let current_catalog = move || {
-                let pending = || SkillCatalog {
-                    is_pending: true,
-                    ..SkillCatalog::new(Profile::new("", ""), Vec::new())
-                };
                 let listing = server.lister.listing();
-                let mut tools =
-                    listing.map_or_else(pending, |list| tool::catalog(&server, &list, &prefix));
+                let mut tools = listing.map_or_else(SkillCatalog::pending, |list| {
+                    tool::catalog(&server, &list, &prefix)
+                });
                 credentials.attach_to(&mut tools.profile);
                 SkillCatalog {
                     has_credentials,

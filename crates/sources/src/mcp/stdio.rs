@@ -19,7 +19,7 @@ use tracing::Instrument;
 use super::error::McpError;
 use super::inbox::Inbox;
 use super::message;
-use crate::exec::{ProcessGroup, Program, log_stderr};
+use crate::exec::{ProcessGroup, Program};
 
 /// The time between closing stdin and `SIGTERM`.
 const GRACE: Duration = Duration::from_secs(2);
@@ -54,9 +54,9 @@ pub(super) fn start(
     let ((outgoing, unwritten), (read, incoming)) =
         (mpsc::channel(MAX_UNWRITTEN), mpsc::channel(4));
     let (bytes_read, span) = (Arc::default(), tracing::error_span!("mcp", server = %name));
+    tokio::spawn(inbox.stderr.clone().follow(stderr).instrument(span.clone()));
     let reader = StdoutReader { messages: read, inbox, bytes_read: Arc::clone(&bytes_read), limit };
     let writing = AbortOnDropHandle::new(tokio::spawn(write(stdin, unwritten)));
-    tokio::spawn(log_stderr(stderr).instrument(span.clone()));
     tokio::spawn(reader.run(group, stdout, writing).instrument(span));
     Ok(StdioTransport { outgoing, incoming, bytes_read })
 }
@@ -123,7 +123,7 @@ impl StdoutReader {
             && !self.messages.is_closed()
             && let Ok(Ok(status)) = timeout(LINGER, group.child.wait()).await
         {
-            self.inbox.end(McpError::Ended(status.to_string()));
+            self.inbox.end(McpError::Ended(status.to_string(), self.inbox.stderr.clone()));
         }
         self.inbox.end(error);
         drop((self, writing));

@@ -152,7 +152,7 @@ impl ToolLister {
         let is_child = self.settings.is_child();
         match open(Handshake::Either).await {
             // Some older servers die of a request that they do not know.
-            Err(McpError::Ended(_)) => open(Handshake::Initialize).await,
+            Err(McpError::Ended(..)) => open(Handshake::Initialize).await,
             // A new one that was slow to start has got both handshakes, and refused the second.
             Err(first @ McpError::Refused { .. }) if is_child => {
                 open(Handshake::Discover).await.map_err(|_| first)

@@ -23,7 +23,7 @@ use serde_json::Value;
 use url::Url;
 
 pub use job::JobRules;
-pub use source::OpenApi;
+pub use source::{OpenApi, OpenApiExt};
 
 use crate::credentials::SourceCredentials;
 

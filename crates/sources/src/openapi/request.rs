@@ -63,6 +63,9 @@ impl SharedApi {
                 None => operation.call(input, context).await,
                 Some(url) => Box::pin(operation.fetch(input, url, context)).await,
             };
+            if let Requester::Turn(turn) = requester {
+                tell_operator(turn, operation, &outcome);
+            }
             // An address that the API has named may be another host's.
             if let (Requester::Turn(turn), None) = (requester, url) {
                 self.signal(&outcome).inspect(|signal| turn.report_source(*signal));
@@ -91,6 +94,23 @@ impl SharedApi {
             _ => SourceSignal::Answered,
         })
     }
+}
+
+/// Counts the reply's status, and keeps what only the operator may know of a request that failed.
+fn tell_operator(turn: &Turn, operation: &ApiOperation, outcome: &Result<ApiReply, CallError>) {
+    let cause = match outcome {
+        Ok(reply) => return turn.count_response(reply.status.as_u16()),
+        Err(CallError::Status { status, .. }) => {
+            turn.count_response(status.as_u16());
+            format!("answered {status}")
+        }
+        Err(error) => match error.source() {
+            Some(cause) => format!("failed: {cause}"),
+            None => return,
+        },
+    };
+    let cause = format!("{} {} {cause}", operation.method, operation.path);
+    turn.explain_failure(move || cause.clone());
 }
 
 pub(super) fn logged(operation: &ApiOperation, error: CallError) -> ApiRequestError {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use duta_engine::Profile;
-use duta_openapi::{Api, ApiOptions, DocumentLocation};
+use duta_openapi::{Api, ApiOptions, DocumentLocation, DocumentReading};
 use duta_skills::{
     CredentialRenewal, LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError,
     redaction, summary,
@@ -30,6 +30,7 @@ pub struct OpenApi {
     allows_writes: bool,
     prefix: String,
     filter: SkillFilter,
+    reading: DocumentReading,
 }
 
 impl_secrets!(OpenApi);
@@ -56,6 +57,7 @@ impl OpenApi {
             allows_writes: false,
             prefix: String::new(),
             filter: SkillFilter::default(),
+            reading: DocumentReading::default(),
         }
     }
 
@@ -90,7 +92,12 @@ impl OpenApi {
         let target =
             CredentialTarget { is_command: false, resource: None, connector: connector.clone() };
         let credentials = SourceCredentials::new(&self.credentials, target, &redactor, context)?;
+        if let DocumentReading::Watched(watch) = &self.reading {
+            let credentials = Arc::clone(&credentials);
+            watch.sign_in_with(move || credentials.shared().headers.clone());
+        }
         let options = ApiOptions {
+            reading: self.reading.clone(),
             base_url,
             headers: credentials.shared().headers.clone(),
             per_call_headers: self.credentials.header_names(),
@@ -107,6 +114,7 @@ impl OpenApi {
 
         // The server that the document names may have a key in its path.
         secrets.add_url(&api.base_url);
+        let address = api.base_url.origin().ascii_serialization();
         redactor.extend(&secrets);
         redactor.extend(&api.keys);
         credentials.declare_keys(api.key_headers);
@@ -131,7 +139,7 @@ impl OpenApi {
             has_credentials: api.has_credentials
                 || self.credentials.has_any()
                 || secrets.has_credential(),
-            route: Some(self.limits.route(self.kind(), context)?),
+            route: Some(self.limits.route(self.kind(), address, context)?),
             caller_check: credentials.caller_check(),
             allows_writes: self.allows_writes,
             filter: self.filter.clone(),
@@ -139,6 +147,18 @@ impl OpenApi {
             redactor: Some(redactor),
             ..SkillCatalog::new(profile, skills(shared))
         })
+    }
+}
+
+/// For a server that reloads its sources. The `duta` crate does not export it.
+pub trait OpenApiExt {
+    /// Says how the document is read.
+    fn reading(self, reading: DocumentReading) -> Self;
+}
+
+impl OpenApiExt for OpenApi {
+    fn reading(self, reading: DocumentReading) -> Self {
+        Self { reading, ..self }
     }
 }
 

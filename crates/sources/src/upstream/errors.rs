@@ -34,10 +34,12 @@ pub(super) fn was_not_acted_on(error: &ClientError) -> bool {
     (error.never_ran() || is_denial(error)) && error.stream_error().is_none()
 }
 
-/// Says what `error` shows of the upstream's health. A pause that it asks for may be for any one of
+/// Says what `error` shows of the upstream's health, and keeps it for the operator. A pause that it asks for may be for any one of
 /// its skills, so that holds only for the caller who was told so.
 pub(super) fn report_health(turn: &Turn, error: &ClientError) {
     use ClientErrorKind::*;
+    let cause = error.to_string();
+    turn.explain_failure(move || cause.clone());
     turn.report_source(match (error.kind(), error.retry_after()) {
         (Unreachable, _) if error.never_ran() => SourceSignal::Unreachable,
         (Protocol(_), Some(wait)) => SourceSignal::RetryAfter { wait, is_callers_own: true },

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use duta_client::{ClientBuilder, ClientErrorKind, Contacts};
 use duta_engine::ext::PolicyExt;
-use duta_engine::{Agent, AnyAgent, Policy};
-use duta_skills::publish::{Access, CardSettings, PublishReport, policy_for};
+use duta_engine::{AnyAgent, Policy, Profile};
+use duta_skills::publish::{Access, CardSettings, PublishReport, SourceSummary, policy_for};
 use duta_skills::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction};
 use futures_util::future::BoxFuture;
 use url::Url;
@@ -136,6 +136,18 @@ impl Source for Upstream {
 }
 
 impl ConnectedUpstream {
+    /// What an operator is told of it.
+    pub fn summary(&self) -> SourceSummary {
+        let bulkhead = &self.connection.settings.route.bulkhead;
+        let (name, address) = (bulkhead.name().clone(), bulkhead.address().to_owned());
+        SourceSummary { name, address, is_pending: self.connection.cached().is_none() }
+    }
+
+    /// Why it could not be called when it was connected to.
+    pub fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
+    }
+
     /// Takes away the credentials that these callers have at the upstream.
     pub fn remove_callers(&self, names: &[String]) {
         duta_skills::CallerCheck::remove_callers(&*self.connection.settings.credentials, names);
@@ -171,6 +183,7 @@ impl ConnectedUpstream {
                        go with `approval`; ask for the approval at the upstream";
             return Err(SourceError::Setting(why.to_owned()));
         }
+        let address = url.origin().ascii_serialization();
         let connection = Arc::new(UpstreamConnection::new(UpstreamSettings {
             url,
             client,
@@ -179,7 +192,7 @@ impl ConnectedUpstream {
             agent: name.to_owned(),
             max_hops: context.limits.max_delegation_depth.try_into().unwrap_or(u32::MAX),
             reconnect_timeout: context.limits.reconnect_timeout,
-            route: upstream.limits.route(upstream.kind(), context)?,
+            route: upstream.limits.route(upstream.kind(), address, context)?,
         }));
         let warning = connection.connection().await.err().map(|error| {
             let why = redaction::redact(error.to_string());
@@ -206,9 +219,9 @@ impl ConnectedUpstream {
         Ok(UpstreamAgent { upstream: Arc::clone(&self.connection), policy, card: Arc::new(card) })
     }
 
-    /// What the operator is told about `agent` at start.
-    pub fn report(&self, agent: &UpstreamAgent) -> PublishReport {
-        let skills = agent.profile().skills.into_iter();
+    /// What the operator is told about an agent with this `profile` that uses the connection.
+    pub fn report(&self, profile: Profile) -> PublishReport {
+        let skills = profile.skills.into_iter();
         PublishReport {
             published: skills.map(|skill| (skill.card.id, skill.policy)).collect(),
             warnings: self.warning.iter().cloned().collect(),

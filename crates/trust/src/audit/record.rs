@@ -60,6 +60,8 @@ pub struct AuditRecord<'a> {
     pub outcome: &'a str,
     /// Why it was refused.
     pub reason: &'a str,
+    /// The scope or the rule that refused it.
+    pub denied_by: &'a str,
     /// How many calls or tasks it stands for.
     pub count: Option<u64>,
     /// The time before which links may be purged.
@@ -93,6 +95,7 @@ impl AuditRecord<'_> {
             add_text(line, "amount", self.amount);
             add_text(line, "outcome", self.outcome);
             add_text(line, "reason", self.reason);
+            add_text(line, "deniedBy", self.denied_by);
             self.count.inspect(|count| line.add("count", &BySerde(count)));
             line.add_if_set("before", &self.before);
             self.gap.inspect(|gap| line.add("gap", &BySerde(*gap)));

@@ -27,7 +27,11 @@ static STANDARD: LazyLock<Context<'static, 'static>> = LazyLock::new(strict::con
 
 /// A [CEL](https://cel.dev) expression over `caller`, `actors`, `skill` and `input`.
 #[derive(Clone)]
-pub struct Rule(Arc<CompiledRule>);
+pub struct Rule {
+    compiled: Arc<CompiledRule>,
+    /// Where the operator wrote it.
+    place: Option<Arc<str>>,
+}
 
 struct CompiledRule {
     text: String,
@@ -54,6 +58,12 @@ impl RuleVariables {
 
 /// Internal methods of [`Rule`]. The `duta` crate does not export them.
 pub trait RuleExt {
+    /// The same rule, which the operator wrote at `place`.
+    fn written_at(&self, place: &str) -> Self;
+
+    /// What the operator knows it by: its place, or else its text.
+    fn name(&self) -> String;
+
     /// Whether it looks at the variable of this name.
     fn reads(&self, variable: &str) -> bool;
 
@@ -71,24 +81,35 @@ pub trait RuleExt {
 }
 
 impl RuleExt for Rule {
+    fn written_at(&self, place: &str) -> Self {
+        Self { place: Some(place.into()), ..self.clone() }
+    }
+
+    fn name(&self) -> String {
+        self.place
+            .as_deref()
+            .map_or_else(|| format!("`{:.200}`", self.compiled.text), str::to_owned)
+    }
+
     fn reads(&self, variable: &str) -> bool {
-        self.0.reads.variables.contains(&variable)
+        self.compiled.reads.variables.contains(&variable)
     }
 
     fn input_fields(&self) -> &[String] {
-        &self.0.reads.input_fields
+        &self.compiled.reads.input_fields
     }
 
     fn names_scope(&self, scope: &str) -> bool {
-        self.0.reads.reads_scopes && self.0.reads.texts.iter().any(|text| text == scope)
+        self.compiled.reads.reads_scopes
+            && self.compiled.reads.texts.iter().any(|text| text == scope)
     }
 
     fn names_skill(&self, id: &str) -> bool {
-        self.reads("skill") && self.0.reads.texts.iter().any(|text| text == id)
+        self.reads("skill") && self.compiled.reads.texts.iter().any(|text| text == id)
     }
 
     fn holds(&self, variables: &RuleVariables) -> Result<bool, RuleError> {
-        match evaluate(&self.0.expression, VARIABLES, &variables.0)? {
+        match evaluate(&self.compiled.expression, VARIABLES, &variables.0)? {
             cel::Value::Bool(holds) => Ok(holds),
             other => Err(RuleError(format!("it gave a {}, not true or false", other.type_of()))),
         }
@@ -103,13 +124,14 @@ impl FromStr for Rule {
         let reads = check::reads(&expression).map_err(RuleError)?;
         let keys = keys::InputKeys::of(&expression);
         strict::tighten(&mut expression);
-        Ok(Self(Arc::new(CompiledRule { text: text.to_owned(), expression, reads, keys })))
+        let compiled = Arc::new(CompiledRule { text: text.to_owned(), expression, reads, keys });
+        Ok(Self { compiled, place: None })
     }
 }
 
 impl PartialEq for Rule {
     fn eq(&self, other: &Self) -> bool {
-        self.0.text == other.0.text
+        self.compiled.text == other.compiled.text
     }
 }
 
@@ -117,7 +139,7 @@ impl Eq for Rule {}
 
 impl fmt::Debug for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Rule").field(&self.0.text).finish()
+        f.debug_tuple("Rule").field(&self.compiled.text).finish()
     }
 }
 

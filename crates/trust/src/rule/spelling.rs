@@ -58,7 +58,7 @@ fn check<'a>(
     path: &mut Vec<Option<&'a str>>,
 ) -> Result<(), AmbiguousKey> {
     if let Value::Object(fields) = value {
-        let ruled = Vec::from_iter(rules.iter().flat_map(|rule| rule.0.keys.at(path)));
+        let ruled = Vec::from_iter(rules.iter().flat_map(|rule| rule.compiled.keys.at(path)));
         check_keys(fields, &declared.names(), &ruled)?;
     }
     let has_keys = |value: &Value| value.is_object() || value.is_array();

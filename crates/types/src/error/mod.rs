@@ -26,6 +26,7 @@ struct ErrorFields {
     retry_after: Option<Duration>,
     scopes: Option<Box<str>>,
     skill: Option<Arc<str>>,
+    denied_by: Option<Arc<str>>,
 }
 
 /// A message may quote its request, which may be megabytes long.
@@ -48,6 +49,7 @@ impl Error {
             retry_after: None,
             scopes: None,
             skill: None,
+            denied_by: None,
         }))
     }
 
@@ -117,6 +119,12 @@ pub trait ErrorExt {
     /// The skill that was refused.
     fn refused_skill(&self) -> Option<&Arc<str>>;
 
+    /// Says, for the operator alone, which scope or rule stood in the way.
+    fn with_denied_by(self, cause: impl Into<Arc<str>>) -> Self;
+
+    /// The scope or rule that stood in the way.
+    fn denied_by(&self) -> Option<&Arc<str>>;
+
     /// Names the task that the message started, although the call cannot wait for it.
     fn with_accepted_task(self, id: &str) -> Self;
 
@@ -147,6 +155,15 @@ impl ErrorExt for Error {
 
     fn refused_skill(&self) -> Option<&Arc<str>> {
         self.0.skill.as_ref()
+    }
+
+    fn with_denied_by(mut self, cause: impl Into<Arc<str>>) -> Self {
+        self.0.denied_by = Some(cause.into());
+        self
+    }
+
+    fn denied_by(&self) -> Option<&Arc<str>> {
+        self.0.denied_by.as_ref()
     }
 
     fn with_accepted_task(mut self, id: &str) -> Self {

@@ -1,8 +1,14 @@
 //! Changing the configuration of a server that runs.
 
-use rustix::process::Signal;
-use serde_json::json;
+mod api;
+mod documents;
+mod load;
+mod tasks;
 
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::admin::Watched;
 use super::http::{Http, message, state, text, until};
 use crate::call::shell::Shell;
 use crate::harness::Served;
@@ -20,6 +26,24 @@ fn caller(served: &Served, name: &str) -> Http {
 async fn send(http: &Http) -> u16 {
     let request = json!({ "message": message(json!({ "text": "hello" })) });
     http.call("POST /message:send", request).await.status
+}
+
+/// The reply of `agent` to a message with this one part, in the task `id` unless that is null.
+async fn send_to(http: &Http, agent: &str, part: Value, id: &Value) -> Value {
+    let mut message = message(part);
+    message["taskId"] = id.clone();
+    http.call(&format!("POST /{agent}/message:send"), json!({ "message": message })).await.json
+}
+
+async fn call(http: &Http, agent: &str, skill: &str) -> Value {
+    send_to(http, agent, json!({ "data": { "skill": skill, "input": {} } }), &Value::Null).await
+}
+
+/// The ids of the skills on an agent's card that are not built in.
+async fn skills(http: &Http, agent: &str) -> Vec<String> {
+    let card = http.get(&format!("/{agent}/.well-known/agent-card.json")).await.json;
+    let ids = card["skills"].as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap());
+    ids.filter(|id| !id.starts_with("duta_")).map(str::to_owned).collect()
 }
 
 #[tokio::test]
@@ -77,25 +101,57 @@ async fn a_hangup_reloads_and_keys_that_need_a_restart_are_named() {
     served.signal(Signal::HUP);
     served.logged("was reloaded").await;
 
-    let more = "[[agents.a.sources]]\necho = true\nskill = 'other'\n[[agents.b.sources]]\necho = true\n[limits]\nmax_body = 1";
-    shell.write("work/duta.toml", ["webhooks = false\n", &key("b"), ECHO, more].concat());
-    served.logged("need a restart: agents.a.sources, agents.b, limits.max_body, webhooks").await;
+    shell
+        .write("work/duta.toml", ["audit = false\ndata_dir = 'other'\n", &key("b"), ECHO].concat());
+    served.logged("need a restart: data_dir, audit").await;
     until(async || send(&caller(&served, "b")).await == 200).await;
 }
 
 #[tokio::test]
-async fn a_source_that_is_removed_with_its_table_stays_guarded_until_the_restart() {
-    let shell = Shell::new();
+async fn a_source_comes_and_goes_with_its_table_and_the_log_names_each_skill() {
+    let server = Watched::start(&(key("a") + ECHO)).await;
+    let a = caller(&server.served, "a");
     let guarded = "[[agents.a.sources]]\necho = true\nskill = 'secret'\n\
                    [agents.a.skills.secret]\nscopes = ['member']";
-    let served = Served::config(&shell, &(key("a") + ECHO + guarded)).await;
-    shell.write("work/duta.toml", key("a") + ECHO);
-    served.logged("was reloaded").await;
-    let card = caller(&served, "a").get("/.well-known/agent-card.json").await.json;
-    assert_eq!(
-        card["skills"][1]["securityRequirements"][0]["schemes"]["apiKey"]["list"][0],
-        "member"
-    );
+    assert_eq!(server.reload(&(key("a") + ECHO + guarded)).await, Value::Null);
+    assert_eq!(call(&a, "a", "secret").await["error"]["code"], 403);
+    server.served.logged("a: `secret` added").await;
+
+    server.reload(&(key("a") + ECHO + "[agents.a.skills.echo]\nallow = 'true'")).await;
+    assert_eq!(skills(&a, "a").await, ["echo"]);
+    server.served.logged("a: `secret` removed").await;
+    server.served.logged("a: `echo` changed in its rules").await;
+}
+
+#[tokio::test]
+async fn limits_and_the_server_s_other_settings_reload() {
+    let server = Watched::start(&(key("a") + ECHO)).await;
+    let a = caller(&server.served, "a");
+    let card = async || a.get("/.well-known/agent-card.json").await.json;
+    assert_eq!(card().await["capabilities"]["pushNotifications"], true);
+    let settings = "webhooks = false\npublic_url = 'http://localhost:1'\nlimits.max_body = 50\n";
+    assert_eq!(server.reload(&[settings, &key("a"), ECHO].concat()).await, Value::Null);
+    assert_eq!(send(&a).await, 413);
+    assert_ne!(card().await["capabilities"]["pushNotifications"], true);
+    assert!(card().await["supportedInterfaces"][0]["url"].to_string().contains("localhost:1/"));
+
+    server.reload(&["limits.per_caller = ['1/day']\n", &key("a"), ECHO].concat()).await;
+    assert_eq!([send(&a).await, send(&a).await], [200, 429]);
+    assert_eq!(server.status().await["awaitingRestart"], json!([]));
+}
+
+#[tokio::test]
+async fn a_dry_run_shows_how_the_skills_would_differ_from_those_that_are_served() {
+    let server = Watched::start(&format!("{ECHO}[[agents.gone.sources]]\necho = true")).await;
+    until(async || server.shell.path("work/.duta/last-good/skills.json").exists()).await;
+    let same = server.shell.run("serve --dry-run").await.stderr;
+    assert!(same.contains("No skill differs"), "{same}");
+
+    let next = "[[agents.a.sources]]\nexec = ['cat']\n[agents.a.skills.echo]\ndescription = 'New'";
+    server.shell.write("work/next.toml", [ECHO, next].concat());
+    let said = server.shell.run("serve --dry-run --config next.toml").await.stderr;
+    let lines = "  a: `echo` changed in its description\n  a: `run` added\n  gone: removed\n";
+    assert!(said.contains(lines), "{said}");
 }
 
 #[tokio::test]
@@ -120,8 +176,5 @@ async fn a_rule_that_cannot_take_effect_without_a_restart_is_an_error_in_the_log
     let served = Served::config(&shell, ECHO).await;
     shell.write("work/duta.toml", [ECHO, "[agents.a.skills.echo]\napproval = true"].concat());
     served.logged("nobody can grant them until a restart").await;
-    let both =
-        "[[agents.a.sources]]\necho = true\nskill = 'b'\n[agents.a.skills.echo]\nallow = 'false'";
-    shell.write("work/duta.toml", [ECHO, both].concat());
-    served.logged("agents.a are NOT in force").await;
+    assert_eq!(state(&Http::new(&served.url).say("hello").await), "AUTH_REQUIRED");
 }

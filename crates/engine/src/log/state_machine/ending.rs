@@ -1,7 +1,7 @@
 //! The transitions that end a turn or a wait.
 
 use duta_types::{
-    AWAITS_APPROVAL, Artifact, Json, Message, Part, TaskState, TaskStatusExt, Timestamp,
+    AWAITS_APPROVAL, Artifact, Json, Message, Part, TaskState, TaskStatusExt, Timestamp, clip,
 };
 
 use super::{AgentLeftovers, MAX_RERUNS, TaskStateMachine, TaskTooLarge};
@@ -22,6 +22,8 @@ pub(crate) const NEVER_RAN: &str = "It was still queued, so it never ran.";
 const ROLLED_BACK: &str = "The task store has lost the latest changes to this task, so its outcome \
     is unknown. It was not run again: check whether it took effect before you send it anew.";
 
+const MAX_CAUSE_CHARS: usize = 4000;
+
 /// Why a turn, or a wait, is over.
 #[derive(Debug)]
 pub(crate) enum TurnEnd {
@@ -35,6 +37,7 @@ pub(crate) enum TurnEnd {
     Approval {
         request: Vec<Part>,
         input: Json,
+        target: Option<String>,
     },
     Failed(String),
     /// The turn failed, and the task has surely had no effect.
@@ -93,7 +96,9 @@ impl TaskStateMachine {
                 let outcome = Outcome { memo, ..Outcome::auth_required(request) };
                 self.settle(outcome, now).map(|()| self.notes.sign_in = true)
             }
-            TurnEnd::Approval { request, input } => self.await_approval(request, &input, now),
+            TurnEnd::Approval { request, input, target } => {
+                self.await_approval(request, &input, target, now)
+            }
             TurnEnd::Failed(reason) | TurnEnd::FailedWithoutEffect(reason) => {
                 return self.fail(reason, now);
             }
@@ -114,6 +119,11 @@ impl TaskStateMachine {
         if let Err(error) = settled {
             self.fail(format!("The result was not kept: {error}."), now);
         }
+    }
+
+    /// Keeps, for the operator, the `cause` of the failure that has just ended the task.
+    pub(crate) fn set_cause(&mut self, cause: &str) {
+        self.notes.cause = Some(clip(cause, MAX_CAUSE_CHARS));
     }
 
     /// Fails a turn that was cut off by the process stopping, or a task that was rolled back.
@@ -161,6 +171,7 @@ impl TaskStateMachine {
         &mut self,
         request: Vec<Part>,
         input: &Json,
+        target: Option<String>,
         now: Timestamp,
     ) -> Result<(), TaskTooLarge> {
         let mut run = self.notes.run.take().unwrap_or_default();
@@ -172,7 +183,7 @@ impl TaskStateMachine {
         let waiting = Outcome::auth_required(request).with_metadata([mark].into());
         self.settle(Outcome { memo, ..waiting }, now)?;
         self.notes.pending_approval =
-            Some(Box::new(PendingApproval::new(run, input, self.message())));
+            Some(Box::new(PendingApproval::new(run, input, target, self.message())));
         Ok(())
     }
 

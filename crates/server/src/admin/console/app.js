@@ -6,6 +6,7 @@ import { poll } from "./live.js";
 import { agents } from "./pages/agents.js";
 import { approvals } from "./pages/approvals.js";
 import { audit } from "./pages/audit.js";
+import { health } from "./pages/health.js";
 import { overview } from "./pages/overview.js";
 import { payments } from "./pages/payments.js";
 import { signIn } from "./pages/sign-in.js";
@@ -18,6 +19,7 @@ import { count, empty } from "./widgets.js";
 /** `alert` names the figure of the status that asks for a visit. */
 const PAGES = [
   { name: "", title: "Overview", page: overview },
+  { name: "health", title: "Health", page: health },
   { name: "tasks", title: "Tasks", page: (context) => (context.id ? task : tasks)(context) },
   { name: "approvals", title: "Approvals", page: approvals, alert: "approvals" },
   { name: "webhooks", title: "Webhooks", page: webhooks, alert: "failingWebhooks" },

@@ -7,6 +7,7 @@
 import { control } from "./controls.js";
 import { h } from "./dom.js";
 import { jsonFault, members } from "./json.js";
+import { withCode } from "./widgets.js";
 
 const MAX_DEPTH = 3;
 /** When a field must be filled in, in the words that follow its name. */
@@ -142,7 +143,7 @@ function labelled(name, need, schema, { control, encode, decode, kind }) {
     { class: control.matches("textarea") ? "field wide" : "field" },
     h("div", {}, h("label", { for: id }, name), h("small", {}, need)),
     control,
-    h("small", { id: `${id}-hint` }, hint),
+    h("small", { id: `${id}-hint` }, withCode(hint)),
   );
   const write = (text) => {
     const value = text === undefined ? "" : decode(text);

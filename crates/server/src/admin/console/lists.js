@@ -9,7 +9,7 @@ export function table(kind, columns, rows) {
     h(
       "tr",
       { "data-key": key },
-      cells.map((cell) => h("td", {}, cell)),
+      cells.map((cell, place) => h("td", { "data-column": columns[place] }, cell)),
     );
   return h(
     "div",

@@ -60,7 +60,9 @@ export function live(signal, render, period) {
 /** A list waits rather than put another row under the mouse, which may be about to click. */
 function keepsPointedRow(content, next) {
   const pointed = matchMedia("(hover: hover)").matches && content.querySelector("tr[data-key]:hover");
-  return !pointed || next.querySelector("tbody")?.rows[pointed.sectionRowIndex]?.dataset.key === pointed.dataset.key;
+  if (!pointed) return true;
+  const list = next.querySelectorAll("tbody")[[...content.querySelectorAll("tbody")].indexOf(pointed.parentElement)];
+  return list?.rows[pointed.sectionRowIndex]?.dataset.key === pointed.dataset.key;
 }
 
 /** A list waits rather than drop a row in which its reader has the keyboard or a selection. */

@@ -79,6 +79,9 @@ export function prose(tree) {
   return h("div", { class: "prose" }, tree.map(node));
 }
 
+/** Shows as code what a plain text has between backticks. */
+export const withCode = (text) => text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? h("code", {}, piece) : piece));
+
 export const trouble = (words) => h("p", { class: "notice bad text", role: "alert" }, words);
 
 export const count = (number) => number.toLocaleString("en");

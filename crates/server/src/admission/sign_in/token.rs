@@ -71,7 +71,8 @@ impl TrustedIssuer {
                 duplicate.audiences.push(audience);
                 continue;
             }
-            let mut known = before.iter().map(|it| &it.provider);
+            let known = before.iter().map(|it| &it.provider);
+            let mut known = known.filter(|it| it.max_key_age == limits.max_key_age);
             let provider = match known.find(|it| it.url == *url && it.jwks_url == jwks_url) {
                 Some(known) => Arc::clone(known),
                 None => IdentityProvider::new(url, jwks_url, limits.max_key_age, revision.clone())

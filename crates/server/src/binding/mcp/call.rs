@@ -183,7 +183,7 @@ impl McpCall<'_> {
         let in_flight = self.client.session.as_ref().map(|session| {
             let id = self.responder.id.get();
             request.message.message_id.insert_str(0, &cancel::message_prefix(session, id));
-            self.exchange.state.tool_calls.enter(&self.caller, session, id)
+            self.exchange.state.shared.tool_calls.enter(&self.caller, session, id)
         });
         let exchange = Exchange { idempotency_key, ..self.exchange };
         let request = Request::SendStreamingMessage(request);

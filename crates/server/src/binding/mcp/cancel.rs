@@ -30,7 +30,7 @@ pub(super) async fn cancel(
     session: &str,
     request: &str,
 ) -> Result<(), Error> {
-    if exchange.state.tool_calls.cancel(&caller, session, request) {
+    if exchange.state.shared.tool_calls.cancel(&caller, session, request) {
         return Ok(());
     }
     let call = AgentCall::new(Arc::clone(agent), caller);

@@ -11,6 +11,7 @@ use crate::call::shell::Shell;
 use crate::harness::Served;
 use crate::serve::http::message;
 use crate::serve::inbox::Inbox;
+use crate::serve::scratch::Scratch;
 
 const MARKUP: &str = r#"<img src=x onerror="alert(1)"><script>alert(2)</script>"#;
 
@@ -120,4 +121,25 @@ async fn among_197_skills_one_is_linked_to_filled_in_and_run_once_by_a_double_cl
         booked,
         [json!({ "weight": 0.5, "note": "a, \"b\"", "address": { "city": "Oslo" } })]
     );
+}
+
+#[tokio::test]
+async fn one_replica_s_console_follows_grants_and_cancels_the_tasks_of_another() {
+    let config = format!(
+        "database = '{}'
+        auth.api_keys = [{{ caller = 'acme', key = 'acme' }}]
+        [agents.a]
+        sources = [{{ skill = 'book', exec = ['cat'] }}, {{ skill = 'wait', exec = ['sleep', '600'] }}]
+        skills.book.approval = true",
+        Scratch::new().await.url()
+    );
+    let (first, second) = (Watched::start(&config).await, Watched::start(&config).await);
+    let acme = first.callers.with("x-api-key", "acme");
+    let booked = acme.begin(r#"{"skill":"book","input":"a table"}"#).await;
+    let waiting = acme.begin(r#"{"skill":"wait","input":"long"}"#).await;
+    acme.once(&waiting, "WORKING").await;
+
+    browse("replicas.js", &[&second.admin_url, TOKEN]).await;
+    acme.once(&booked, "COMPLETED").await;
+    acme.once(&waiting, "CANCELED").await;
 }

@@ -28,9 +28,9 @@ async fn promtool_accepts_a_scrape_and_the_figures_are_what_happened() {
 
     let scrape = server.admin.get("/metrics").await.text;
     for line in [
-        r#"duta_calls_total{agent="a",operation="SendMessage",outcome="answered"} 4"#,
-        r#"duta_calls_total{agent="a",operation="GetTask",outcome="refused"} 1"#,
-        r#"duta_call_duration_seconds_bucket{le="+Inf",agent="a",operation="SendMessage"} 4"#,
+        r#"duta_calls_total{agent="a",operation="SendMessage",skill="run",outcome="answered"} 4"#,
+        r#"duta_calls_total{agent="a",operation="GetTask",skill="",outcome="refused"} 1"#,
+        r#"duta_call_duration_seconds_bucket{le="+Inf",agent="a",operation="SendMessage",skill="run"} 4"#,
         r#"duta_refusals_total{reason="task_not_found"} 1"#,
         r#"duta_refusals_total{reason="unauthenticated"} 1"#,
         r#"duta_turns_ended_total{state="failed"} 1"#,
@@ -60,8 +60,28 @@ async fn nothing_that_a_caller_makes_up_becomes_a_label() {
         acme.rpc("GetTask", json!({ "id": word, "tenant": word })).await;
         acme.call(&format!("POST /{word}/message:send"), "{}").await;
         let scrape = server.admin.get("/metrics").await.text;
-        assert!(!scrape.contains(word) && !scrape.contains("acme"), "{scrape}");
+        assert!(!scrape.contains(word), "{scrape}");
         scrape.lines().count()
     };
     assert_eq!(series_after("invented").await, series_after("imagined").await);
+}
+
+#[tokio::test]
+async fn promtool_accepts_the_alerts_and_they_name_only_metrics_that_a_server_has() {
+    let deploy = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy");
+    for arguments in [
+        ["check", "rules", "alerts.yml"],
+        ["test", "rules", "../testing/interop/promtool/alerts.test.yml"],
+    ] {
+        let mut promtool = Command::new(installed("promtool", "bin/promtool"));
+        let ran = in_time(promtool.args(arguments).current_dir(deploy).output()).await.unwrap();
+        assert!(ran.status.success(), "{ran:?}");
+    }
+    let scrape = Watched::start(CONFIG).await.admin.get("/metrics").await.text;
+    let alerts = std::fs::read_to_string(format!("{deploy}/alerts.yml")).unwrap();
+    let words = alerts.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    for name in words.filter(|word| word.starts_with("duta_")) {
+        let family = name.trim_end_matches("_bucket");
+        assert!(scrape.contains(&format!("# TYPE {family} ")), "no {family} in {scrape}");
+    }
 }

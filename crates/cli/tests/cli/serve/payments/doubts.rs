@@ -9,6 +9,7 @@ use super::chain::{Chain, paying, said};
 use super::{book, hold, let_go, resolve, runs, states, until_run};
 use crate::call::shell::Shell;
 use crate::harness::Served;
+use crate::serve::admin::{browser::browse, console_address};
 use crate::serve::http::{Http, state, text, until};
 use crate::serve::scratch::Scratch;
 
@@ -59,6 +60,19 @@ async fn a_failure_after_a_broadcast_asks_for_no_second_payment_and_is_held_acro
         assert!(trail.lines().any(|it| it.contains("ResolvePayment") && it.contains(r#""paid""#)));
         shell.text("audit verify").await;
     }
+}
+
+#[tokio::test]
+async fn the_console_shows_a_payment_in_doubt_until_it_is_resolved() {
+    let (chain, shell, token) = (Chain::start().await, Shell::new(), "t".repeat(32));
+    let admin = format!("admin = '127.0.0.1:0'\nadmin_token = '{token}'\n");
+    let served = Served::config(&shell, &(admin + &chain.config(&shell, "").await)).await;
+    drop(chain.fault("after broadcasting", FAILED).await);
+    assert_held(&buy(&chain, &Http::new(&served.url)).await);
+    let address = format!("{}/#token={token}", console_address(&served).await);
+    browse("doubt.js", &[&address, "open"]).await;
+    resolve(&shell, "paid --transaction 0xabc").await;
+    browse("doubt.js", &[&address, "resolved"]).await;
 }
 
 #[tokio::test]

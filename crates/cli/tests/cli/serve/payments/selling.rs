@@ -57,6 +57,21 @@ async fn the_result_comes_with_its_receipt_once_the_balances_have_moved_and_fail
 }
 
 #[tokio::test]
+async fn a_reload_changes_the_payee_of_new_offers_and_an_open_offer_keeps_its_terms() {
+    let (chain, shell, served, http) = shop("").await;
+    let open = http.say("goods").await;
+    let payee = |offer: &Value| said(offer, "required")["accepts"][0]["payTo"].to_string();
+    let (old, new) =
+        (chain.state().await["payTo"].to_string(), format!("\"0x{}\"", "1".repeat(40)));
+    shell.write("work/duta.toml", chain.config(&shell, "").await.replace(&old, &new));
+    served.logged("the configuration was reloaded").await;
+    assert_eq!(payee(&http.say("goods").await), new);
+
+    let done = http.send(paying(&open, &chain.sign(said(&open, "required")).await)).await;
+    assert_eq!((state(&done), chain.charges().await), ("COMPLETED", 1));
+}
+
+#[tokio::test]
 async fn a_payment_of_x402s_first_version_is_taken_in_0_3_under_the_old_uri() {
     let (chain, _shell, _served, http) = shop("").await;
     let uri = "https://github.com/google-a2a/a2a-x402/v0.1";

@@ -15,6 +15,7 @@ import {
   storedCaller,
   taskLink,
   visible,
+  withCode,
 } from "../widgets.js";
 
 const PAGE = "#/audit";
@@ -60,7 +61,7 @@ function keyed(records) {
 }
 
 function row([key, record]) {
-  const { time, operation, skill, peer, outcome, reason, count: times } = record;
+  const { time, operation, skill, peer, outcome, reason, deniedBy, count: times } = record;
   const { operator, caller, actors, address, agent, taskId } = record;
   const note = (words) => (words ? h("small", {}, visible(words)) : null);
   return [
@@ -72,7 +73,11 @@ function row([key, record]) {
         operator && [" by ", actor(record)],
         note([skill, peer].filter(Boolean).join(" at ")),
       ],
-      [stateBadge(outcome), times > 1 && ` × ${count(times)}`, note(reason && sentenceCase(reason))],
+      [
+        stateBadge(outcome),
+        times > 1 && ` × ${count(times)}`,
+        deniedBy ? h("small", {}, "By ", withCode(visible(deniedBy))) : note(reason && sentenceCase(reason)),
+      ],
       [caller && callerName(caller, actors), caller ? note(address) : address],
       agent,
       taskId && taskLink(taskId),

@@ -3,7 +3,7 @@
 import { download, get, path, post, query } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { parts } from "../parts.js";
+import { code, parts } from "../parts.js";
 import { actor, trailOf } from "../trail.js";
 import {
   actionButton,
@@ -20,6 +20,7 @@ import {
   taskBadge,
   took,
   visible,
+  withCode,
 } from "../widgets.js";
 import { lastList } from "./tasks.js";
 
@@ -32,6 +33,7 @@ export function task({ id, signal }) {
   const cancel = () => post(path`tasks/${id}/cancel`).finally(page.refresh);
   const page = follow(id, signal, async (task) => [
     summary(task, cancel),
+    task.cause && cause(task.cause),
     h("div", { class: "story" }, timeline(task, await trail(task.updated)), artifacts(task)),
   ]);
   return [
@@ -91,6 +93,14 @@ function summary(task, cancel) {
   );
 }
 
+const cause = (text) =>
+  h(
+    "section",
+    { class: "card stack", "aria-label": "Cause", "data-key": "cause" },
+    h("header", {}, h("h2", {}, "Cause"), h("p", {}, "Only operators see this.")),
+    code(text),
+  );
+
 function timeline(task, { records, mayLackSome }) {
   const offset = (time) => {
     const seconds = (Date.parse(time) - Date.parse(task.moments[0].time)) / 1000;
@@ -121,11 +131,12 @@ function timeline(task, { records, mayLackSome }) {
     );
   });
   const recorded = records.map((record, place) => {
-    const { time, operation, outcome, reason, operator, caller, actors, peer } = record;
+    const { time, operation, outcome, reason, deniedBy, operator, caller, actors, peer } = record;
     const words = [
       `Audit: ${operation ?? "call"}`,
       peer && ` to ${peer}`,
       `, ${sentenceCase(reason ?? outcome).toLowerCase()}`,
+      deniedBy && [", by ", withCode(visible(deniedBy))],
     ];
     const who = (operator || (caller && (caller !== task.caller || actors))) && [", by ", actor(record)];
     return entry(`record-${place}`, "record", time, [words, who]);
