@@ -17,6 +17,8 @@ use crate::error::CommandError;
 
 const TOKEN_VARIABLE: &str = "DUTA_ADMIN_TOKEN";
 const DAMAGED: &str = "admin.json is damaged; delete it, and restart the server";
+const UNREAD_FILE: &str = "A running server keeps its last configuration, with all of its keys. \
+                           To reach it without this file, name its --data-dir, which is usually .duta";
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
@@ -66,7 +68,11 @@ impl AdminListenerFlags {
     fn access(self) -> Result<AdminAccess, CommandError> {
         let directory = match self.data_dir {
             Some(directory) => directory,
-            None => read_keys(&["data_dir"], self.config.as_deref())?.data_dir().to_owned(),
+            None => {
+                let config = read_keys(&["data_dir"], self.config.as_deref());
+                let config = config.map_err(|error| format!("{}\n{UNREAD_FILE}", error.text))?;
+                config.data_dir().to_owned()
+            }
         };
         Ok(AdminAccess::read(&directory).map_err(|error| {
             format!(

@@ -1,5 +1,5 @@
 //! The folder in the data directory that has what was last served: a copy of each OpenAPI document,
-//! and a digest of each skill. A server can do without it. All that is here blocks.
+//! and a digest of the configuration. A server can do without it. All that is here blocks.
 
 use std::io;
 use std::path::PathBuf;
@@ -8,11 +8,11 @@ use duta_engine::state_key;
 use duta_openapi::DocumentCopy;
 use duta_trust::PrivateFile;
 
-use crate::PublishedSkills;
+use crate::ConfigDigest;
 use crate::file::Config;
 
 const FOLDER: &str = "last-good";
-const SKILLS: &str = "skills.json";
+const DIGEST: &str = "digest.json";
 const DOCUMENT: &str = "document";
 
 #[derive(Clone)]
@@ -33,14 +33,14 @@ impl LastGood {
         Self(config.data_dir().join(FOLDER))
     }
 
-    pub(crate) fn skills(&self) -> Option<PublishedSkills> {
-        serde_json::from_slice(&PrivateFile::new(self.0.join(SKILLS)).read().ok()??).ok()
+    pub(crate) fn digest(&self) -> Option<ConfigDigest> {
+        serde_json::from_slice(&PrivateFile::new(self.0.join(DIGEST)).read().ok()??).ok()
     }
 
-    pub(crate) fn save_skills(&self, skills: &PublishedSkills) {
+    pub(crate) fn save_digest(&self, digest: &ConfigDigest) {
         save(
-            &PrivateFile::new(self.0.join(SKILLS)),
-            &serde_json::to_vec(skills).unwrap_or_default(),
+            &PrivateFile::new(self.0.join(DIGEST)),
+            &serde_json::to_vec(digest).unwrap_or_default(),
         );
     }
 

@@ -10,17 +10,17 @@
 //! apply its flags and print between the steps.
 
 mod config_file;
+mod digest;
 mod error;
 pub mod file;
 mod last_good;
-mod published;
 pub mod read;
 mod reload;
 mod serving;
 
 pub use config_file::ConfigFile;
+pub use digest::ConfigDigest;
 pub use error::ConfigError;
-pub use published::PublishedSkills;
 pub use reload::Reloader;
 pub use serving::{
     Assembly, AssemblyOptions, HOW_TO_ALLOW_WRITES, NOT_FOR_MCP, NOT_FOR_OPENAPI, ServedAgents,

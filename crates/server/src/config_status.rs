@@ -1,15 +1,21 @@
 //! What operators are told of the configuration: whether it is in force, and how its sources loaded.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use duta_types::Timestamp;
+
+/// The files are looked at several times within this, unless a reload is under way.
+const READ_PERIOD: Duration = Duration::from_secs(3);
 
 /// How the configuration stands.
 #[derive(Clone, Debug, Default)]
 pub struct ConfigStatus {
     /// When a reload was last tried.
     pub reloaded: Option<Timestamp>,
-    /// What is not in force, and why, if the last reload failed wholly or in part.
+    /// All that the files held at this time has been tried. `None` if they are not watched.
+    pub read: Option<Instant>,
+    /// What is not in force, and why.
     pub failure: Option<String>,
     /// How many reloads have failed.
     pub failures: u64,
@@ -17,6 +23,12 @@ pub struct ConfigStatus {
     pub awaiting_restart: Vec<String>,
     /// The sources of all agents.
     pub sources: Vec<SourceStatus>,
+}
+
+impl ConfigStatus {
+    pub(crate) fn is_reloading(&self) -> bool {
+        self.read.is_some_and(|read| read.elapsed() > READ_PERIOD)
+    }
 }
 
 /// One source of the configuration.

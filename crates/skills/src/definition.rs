@@ -119,6 +119,12 @@ pub(crate) struct JobOwner {
 }
 
 impl SkillDefinition {
+    /// The operation that it calls, and at which server, if it is one of an HTTP API.
+    pub(crate) fn target(&self) -> Option<String> {
+        let address = self.source.as_ref().map_or("", |source| source.bulkhead.address());
+        self.route.as_ref().map(|route| format!("{route} {address}"))
+    }
+
     /// A skill that takes an object which fits `schema`.
     pub fn with_schema(
         mut profile: SkillProfile,

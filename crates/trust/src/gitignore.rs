@@ -11,7 +11,7 @@ const HEADING: &str = "# Duta keeps secrets here, which must not be committed.";
 const DRAFT: &str = ".tmp??????";
 
 /// The names of all that a server keeps in its data directory.
-pub const DATA_FILES: [&str; 11] = [
+pub const DATA_FILES: [&str; 12] = [
     "duta.db",
     "duta.db-*",
     "duta.lock",
@@ -21,6 +21,7 @@ pub const DATA_FILES: [&str; 11] = [
     "admin.lock",
     "migrated",
     "last-commit",
+    "last-good",
     "postgres.json",
     "postgres.lock",
 ];

@@ -41,8 +41,9 @@ export async function watching(address, visit) {
       faults.push(`opened a dialog: ${dialog.message()}`);
       return dialog.dismiss();
     });
-    await visit(context).catch((error) => {
-      throw new Error(`${error.message}\n${faults.join("\n")}`, { cause: error });
+    await visit(context).catch(async (error) => {
+      const shown = await Promise.all(context.pages().map((page) => page.locator("body").ariaSnapshot()));
+      throw new Error([error.message, ...faults, ...shown].join("\n"), { cause: error });
     });
     assert.deepEqual(faults, []);
   } finally {

@@ -18,7 +18,7 @@ await watching(address, async (context) => {
     assert.equal(await page.getByRole("link", { name: "Decide" }).count(), 0);
     await page.getByRole("button", { name: "Cancel the task" }).click();
     await page.getByRole("dialog").getByRole("button", { name: "Cancel the task" }).click();
-    await page.getByRole("alert").getByText(/cannot be canceled/).waitFor();
+    await page.getByRole("alert").getByText(/can no longer be canceled/).waitFor();
   } else {
     await page.locator(".artifact").getByText("goods").waitFor();
     await page.getByText("Audit: ResolvePayment").waitFor();

@@ -15,15 +15,15 @@ pub(super) struct StatusFlags {
 }
 
 pub(super) async fn run(client: &AdminClient, flags: StatusFlags) -> Result<(), CommandError> {
-    let reply = client.call(&["status"], None).await?;
+    let reply = client.call(&["status", "current"], None).await?;
     let report: ServerReport = serde_json::from_str(&reply).map_err(|error| error.to_string())?;
     match flags.output {
         Format::Json => say(reply),
         Format::Text => describe(&report).into_iter().for_each(say),
     }
-    match report.reload_failure {
-        Some(_) => Err("the configuration is not wholly in force".into()),
-        None => Ok(()),
+    match report.is_reloading || report.reload_failure.is_some() {
+        true => Err("the configuration is not wholly in force".into()),
+        false => Ok(()),
     }
 }
 
@@ -31,6 +31,7 @@ fn describe(report: &ServerReport) -> Vec<String> {
     let ServerReport { is_ready, reloaded, reload_failure, awaiting_restart, sources, .. } = report;
     let when = reloaded.map_or_else(|| "at start".to_owned(), |time| format!("at {time}"));
     let mut lines = vec![match reload_failure {
+        _ if report.is_reloading => "A change to the configuration is still loading.".to_owned(),
         Some(why) => format!("The configuration failed to load {when}: {why}"),
         None if awaiting_restart.is_empty() => {
             format!("The configuration is in force, as read {when}.")

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use duta::BoundServer;
 use duta_config::file::Config;
-use duta_config::{Assembly, PublishedSkills, Reloader, locate, warnings};
+use duta_config::{Assembly, ConfigDigest, Reloader, locate, warnings};
 use duta_skills::publish::PublishReport;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -85,17 +85,18 @@ async fn dry_run(config: Config, explain: Option<&str>) -> Result<(), CommandErr
         None => {
             reports.iter().for_each(|(name, report)| summarize(name, report, &callers));
             note(callers.summary());
-            PublishedSkills::last_served(&config).inspect(|it| show_changes(&agents.skills(), it));
+            ConfigDigest::last_served(&config).inspect(|it| show_changes(&agents.digest(), it));
         }
     }
+    banner::warnings(&agents.failures());
     warn(&config, &reports);
     Ok(())
 }
 
-fn show_changes(skills: &PublishedSkills, last_served: &PublishedSkills) {
-    let changes = skills.changes_from(last_served);
+fn show_changes(digest: &ConfigDigest, last_served: &ConfigDigest) {
+    let changes = digest.changes_from(last_served);
     if changes.is_empty() {
-        return note("No skill differs from what was last served.");
+        return note("Nothing differs from what was last served.");
     }
     note("Compared with what was last served:");
     changes.iter().for_each(|change| note(format_args!("  {change}")));

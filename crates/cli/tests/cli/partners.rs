@@ -65,10 +65,3 @@ fn id(reply: &Value) -> &str {
 fn refusal(reply: &Value) -> &str {
     reply["error"]["message"].as_str().unwrap_or_else(|| panic!("{reply}"))
 }
-
-/// Whether any file of the store in `shell` has `text`.
-fn has_stored(shell: &Shell, text: &str) -> bool {
-    let files = shell.path("work/.duta").read_dir().unwrap();
-    let mut contents = files.filter_map(|file| std::fs::read(file.unwrap().path()).ok());
-    contents.any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
-}

@@ -87,13 +87,6 @@ impl Published {
         let served = Served::start(&self.shell, "serve").await;
         Self { http: Http::new(&served.url), served, ..self }
     }
-
-    /// Whether any file of the store has `text`.
-    fn has_stored(&self, text: &str) -> bool {
-        let files = self.shell.path("work/.duta").read_dir().unwrap();
-        let mut contents = files.map(|file| std::fs::read(file.unwrap().path()).unwrap());
-        contents.any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
-    }
 }
 
 /// The data part of a task's result.

@@ -41,6 +41,10 @@ pub use variables::{Variables, expand_text};
 
 use crate::ConfigError;
 
+/// The keys of the listeners and of the store, which are read only at start.
+pub(crate) const FIXED_KEYS: [&str; 6] =
+    ["listen", "admin", "tls", "data_dir", "database", "audit"];
+
 /// Paths are relative to the file, `${NAME}` in a string reads the environment, and `${file:PATH}` reads a file.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -8,20 +8,21 @@ mod running;
 mod served;
 mod watch;
 
+use std::future::pending;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use duta_server::{Service, ServiceExt};
 use futures_util::future::join_all;
 use tokio::runtime::Handle;
 use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::file::Config;
 use crate::serving::ServedAgents;
-use running::RunningServer;
+use running::{ReloadCause, RunningServer};
 use watch::ConfigWatch;
 
 const CHECK_PERIOD: Duration = Duration::from_millis(500);
@@ -114,6 +115,7 @@ async fn follow(mut following: Following, mut signal: Option<Signal>) {
 impl Following {
     /// Reloads if that `is_asked` for or anything has changed. This blocks its thread.
     async fn check(&mut self, is_asked: bool) {
+        let began = Instant::now();
         self.running.note_what_is_served();
         let documents = self.running.documents();
         let checks =
@@ -129,14 +131,41 @@ impl Following {
         let has_new_document = documents.iter().filter(|watch| watch.take_news()).count() > 0;
         let is_retry =
             self.last_retry.elapsed() > RETRY_PERIOD && self.running.has_unwatched_failure();
-        if has_new_file || has_new_document || is_retry {
-            self.running
-                .reload(self.watch.as_ref().map(ConfigWatch::text), is_asked || is_retry)
-                .await;
-            self.watch
-                .iter_mut()
-                .for_each(|watch| watch.set_key_files(self.running.key_files.clone()));
-            self.last_retry = Instant::now();
+        let causes = [
+            (is_asked, ReloadCause::Signal),
+            (has_new_file, ReloadCause::File),
+            (is_retry, ReloadCause::Retry),
+            (has_new_document, ReloadCause::Document),
+        ];
+        if let Some((_, cause)) = causes.into_iter().find(|(holds, _)| *holds) {
+            self.reload(cause).await;
+        }
+        if self.running.documents().iter().all(|watch| watch.is_at_rest()) {
+            self.running.note_file_is_read(began);
+        }
+    }
+
+    /// A newer version of the file takes the place of one that is still loading.
+    async fn reload(&mut self, mut cause: ReloadCause) {
+        loop {
+            let text = self.watch.as_ref().map(ConfigWatch::text);
+            tokio::select! {
+                biased;
+                () = self.running.reload(text, cause) => break,
+                () = next_version(self.watch.as_mut()) => cause = ReloadCause::File,
+            }
+        }
+        self.watch.iter_mut().for_each(|watch| watch.set_key_files(self.running.key_files.clone()));
+        self.last_retry = Instant::now();
+    }
+}
+
+async fn next_version(watch: Option<&mut ConfigWatch>) {
+    let Some(watch) = watch else { return pending().await };
+    loop {
+        sleep(CHECK_PERIOD).await;
+        if watch.look(false) {
+            return;
         }
     }
 }

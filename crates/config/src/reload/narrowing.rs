@@ -78,9 +78,10 @@ impl CredentialSet {
 }
 
 impl UncheckedFile {
-    /// Paths in `text` are relative to `directory`.
+    /// Paths in `text` are relative to `directory`. An empty file is one that is being written, so it
+    /// says nothing of who may sign in.
     pub(crate) fn parse(text: &str, directory: &Path) -> Option<Self> {
-        let mut file = Value::Table(text.parse().ok()?);
+        let mut file = Value::Table(text.parse().ok().filter(|it: &Table| !it.is_empty())?);
         expand(&mut file, directory);
         Some(Self(file))
     }

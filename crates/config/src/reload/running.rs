@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use duta_engine::ext::*;
 use duta_openapi::DocumentWatch;
@@ -19,16 +19,28 @@ use super::Overrides;
 use super::credentials::ActiveCredentials;
 use super::narrowing::UncheckedFile;
 use super::served::ServedRecord;
-use crate::file::{Config, ConfigText};
+use crate::digest::KeyDigests;
+use crate::file::{Config, ConfigText, FIXED_KEYS};
 use crate::last_good::LastGood;
 use crate::serving::{Loading, NextAgent, ServedAgents, key_files, locate};
 use crate::{ConfigError, warnings};
 
-/// The keys of the listeners and of the store, which are read only at start.
-const FIXED_KEYS: [&str; 6] = ["listen", "admin", "tls", "data_dir", "database", "audit"];
 /// If loading takes longer than this, the credentials that the file no longer lists go meanwhile.
 const REVOKE_AFTER: Duration = Duration::from_secs(1);
+/// How long one document may hold up a new version of the file.
+const DOCUMENT_WAIT: Duration = Duration::from_secs(5);
 const UNCHANGED: &str = "the last configuration stays in use";
+
+/// Why a reload is made.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ReloadCause {
+    /// The operator has asked for it.
+    Signal,
+    File,
+    Document,
+    /// It is time to try the sources that have failed again.
+    Retry,
+}
 
 pub(super) struct RunningServer {
     service: Service,
@@ -48,6 +60,8 @@ pub(super) struct RunningServer {
     /// The keys and certificates that the last file which could be read names.
     pub(super) key_files: Vec<PathBuf>,
     warnings: Vec<String>,
+    /// Why the last version of the file was not put in force, if it was not.
+    refusal: Option<String>,
 }
 
 impl RunningServer {
@@ -60,12 +74,9 @@ impl RunningServer {
     ) -> Self {
         let mut fixed = config.expanded.clone();
         fixed.retain(|key, _| FIXED_KEYS.contains(&key));
-        let failures = agents.failures();
-        failures.iter().for_each(|failure| tracing::error!("{failure:?}"));
-        service.state().update_config_status(|status| {
-            status.failure = (!failures.is_empty()).then(|| failures.join("\n"));
-        });
-        Self {
+        agents.failures().iter().for_each(|failure| tracing::error!("{failure:?}"));
+        let running = Self {
+            refusal: None,
             credentials: ActiveCredentials::new(service.clone(), config),
             has_admin: config.admin.is_some() || may_need_approval(&service),
             last_good: LastGood::of(config),
@@ -79,12 +90,33 @@ impl RunningServer {
             overrides,
             is_public,
             agents,
-        }
+        };
+        running.note_failure();
+        running.note_file_is_read(Instant::now());
+        running
     }
 
     /// Logs what has changed in the skills, and keeps the last good documents and the status current.
     pub(super) fn note_what_is_served(&mut self) {
         self.record.update(&self.agents, &self.last_good, &self.service);
+        self.note_failure();
+    }
+
+    /// Tells operators that all which the files held at this `time` has been tried.
+    pub(super) fn note_file_is_read(&self, time: Instant) {
+        self.service.state().update_config_status(|status| status.read = Some(time));
+    }
+
+    /// Tells operators what is not in force at present, and returns that.
+    fn note_failure(&self) -> Option<String> {
+        let failure = self.refusal.clone().or_else(|| {
+            let failures = self.agents.failures().join("\n");
+            (!failures.is_empty())
+                .then(|| format!("the configuration is in force only in part: {failures}"))
+        });
+        let failure = failure.map(redaction::redact);
+        self.service.state().update_config_status(|status| status.failure.clone_from(&failure));
+        failure
     }
 
     pub(super) fn documents(&self) -> Vec<Arc<DocumentWatch>> {
@@ -101,17 +133,21 @@ impl RunningServer {
     }
 
     /// Applies as much of the file's `text` as is safe, and says how that went. With no text, the
-    /// file is as it was at start. `retries` says whether sources that have failed are tried again.
-    pub(super) async fn reload(&mut self, text: Option<Result<String, String>>, retries: bool) {
-        let failure = match text.unwrap_or_else(|| Ok(self.first.0.as_str().to_owned())) {
-            Ok(text) => self.apply(&text, retries).await.err(),
+    /// file is as it was at start. This may be dropped at any point, for a newer text.
+    pub(super) async fn reload(
+        &mut self,
+        text: Option<Result<String, String>>,
+        cause: ReloadCause,
+    ) {
+        self.refusal = match text.unwrap_or_else(|| Ok(self.first.0.as_str().to_owned())) {
+            Ok(text) => self.apply(&text, cause).await.err(),
             Err(why) => Some(format!("{UNCHANGED}: {why}")),
         };
         self.note_what_is_served();
+        let failure = self.note_failure();
         self.service.state().update_config_status(|status| {
             status.reloaded = Some(Timestamp::now());
             status.failures += u64::from(failure.is_some());
-            status.failure = failure.clone().map(redaction::redact);
         });
         match failure {
             None => tracing::info!("the configuration was reloaded"),
@@ -119,34 +155,36 @@ impl RunningServer {
         }
     }
 
-    /// The error says what is not in force, and why.
-    async fn apply(&mut self, text: &str, retries: bool) -> Result<(), String> {
-        let Err(why) = self.replace(text, retries).await else {
-            let failures = self.agents.failures().join("\n");
-            return match failures.is_empty() {
-                true => Ok(()),
-                false => Err(format!("the configuration was reloaded only in part: {failures}")),
-            };
-        };
+    /// The error says why the file is not in force, and what of it is.
+    async fn apply(&mut self, text: &str, cause: ReloadCause) -> Result<(), String> {
+        let Err(why) = self.replace(text, cause).await else { return Ok(()) };
         let file = UncheckedFile::parse(text, self.first.0.directory());
         file.iter().for_each(|file| self.remove_unlisted_callers(file));
         Err(match file.map(|file| self.credentials.narrow(&file, self.is_public)) {
             Some(Ok(())) => format!(
-                "{UNCHANGED}, less any credential or scope that the file no longer lists: {why}"
+                "{UNCHANGED}, with none of the file's new restrictions. Only the credentials that the \
+                 file no longer lists, and their scopes, are gone: {why}"
             ),
             Some(Err(also)) => format!("{UNCHANGED}, with all of its credentials ({also}): {why}"),
-            None => format!("{UNCHANGED}, with its credentials, since the file is not TOML: {why}"),
+            None => format!(
+                "{UNCHANGED}, with its credentials, since the file is empty or not TOML: {why}"
+            ),
         })
     }
 
     /// Puts the whole of `text` in force, or nothing of it.
-    async fn replace(&mut self, text: &str, retries: bool) -> Result<(), ConfigError> {
+    async fn replace(&mut self, text: &str, cause: ReloadCause) -> Result<(), ConfigError> {
         let config = (self.overrides)(Config::parse(text, self.first.0.path())?)?;
         self.key_files = key_files(&config);
         self.note_fixed_keys(&config);
         let mut loading =
             Loading::for_reload(&config, &self.agents.context, self.last_good.clone())?;
-        loading.retries_failed_sources = retries;
+        loading.retries_failed_sources = matches!(cause, ReloadCause::Signal | ReloadCause::Retry);
+        // A slow document must load in the end, so it has its time when no new rule waits for it.
+        loading.document_wait = match cause {
+            ReloadCause::Signal | ReloadCause::File => DOCUMENT_WAIT,
+            ReloadCause::Document | ReloadCause::Retry => Duration::MAX,
+        };
         let prepared = self.revoking_meanwhile(text, self.prepare(&config, &loading)).await;
         self.tried = loading.take_watches();
         let (update, agents) = prepared?;
@@ -158,7 +196,11 @@ impl RunningServer {
             change.into_iter().for_each(|change| change());
             (name, agent)
         });
-        self.agents = ServedAgents { by_name: changed.collect(), context };
+        self.agents = ServedAgents {
+            by_name: changed.collect(),
+            context,
+            keys: KeyDigests::of(&config.expanded),
+        };
         update.apply();
         self.credentials.note_in_force(&config);
         self.public_url.clone_from(&config.public_url);

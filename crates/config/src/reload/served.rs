@@ -2,7 +2,7 @@
 
 use duta_server::{Service, ServiceExt, SourceStatus};
 
-use crate::PublishedSkills;
+use crate::ConfigDigest;
 use crate::last_good::LastGood;
 use crate::serving::ServedAgents;
 
@@ -12,7 +12,7 @@ pub(super) struct ServedRecord {
     /// The revision of each agent, or nothing if the agents themselves have changed since.
     revisions: Vec<u64>,
     /// `None` before the first look.
-    skills: Option<PublishedSkills>,
+    digest: Option<ConfigDigest>,
     sources: Vec<SourceStatus>,
 }
 
@@ -40,11 +40,11 @@ impl ServedRecord {
         }
         self.revisions = revisions;
         save_documents(agents, last_good);
-        let skills = agents.skills();
-        let changes = self.skills.iter().flat_map(|before| skills.changes_from(before));
+        let digest = agents.digest();
+        let changes = self.digest.iter().flat_map(|before| digest.changes_from(before));
         changes.for_each(|change| tracing::info!("{change}"));
-        if self.skills.as_ref() != Some(&skills) {
-            last_good.save_skills(self.skills.insert(skills));
+        if self.digest.as_ref() != Some(&digest) {
+            last_good.save_digest(self.digest.insert(digest));
         }
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use duta_engine::{Agent, AnyAgent, Profile, ReplaceableAgent};
 use duta_runtime::Server;
 use duta_server::SourceStatus;
-use duta_skills::Source;
 use duta_skills::publish::{Publication, PublishReport, SourceSummary, Verdict};
+use duta_skills::{Source, redaction};
 use duta_sources::upstream::ConnectedUpstream;
 use toml::Spanned;
 
@@ -18,8 +18,8 @@ use super::settings::agent_settings;
 use super::sources::{NextSources, SourcePlan};
 use super::version::SettingsVersion;
 use crate::ConfigError;
+use crate::digest::{AgentDigest, SETTINGS, SkillDigest, SourceDigest};
 use crate::file::SourceTable;
-use crate::published::{AgentSkills, SETTINGS, SkillDigest};
 
 /// An agent that is being served.
 #[derive(Clone)]
@@ -133,7 +133,10 @@ impl NextAgent {
                     {
                         (Arc::clone(connection), old.standing_in_for(&new, why))
                     }
-                    _ => (Arc::new(connected), new),
+                    _ => {
+                        let unanswered = connected.warning().map(str::to_owned);
+                        (Arc::new(connected), ServedSource { unanswered, ..new })
+                    }
                 }
             }
         };
@@ -199,15 +202,24 @@ impl ServedAgent {
     /// How each of its sources has loaded.
     pub(crate) fn source_statuses(&self, agent: &str) -> Vec<SourceStatus> {
         let status = |(index, SourceSummary { name, address, is_pending })| {
-            let problem = self.sources.get::<usize>(index).and_then(ServedSource::problem);
-            let problem =
-                problem.or_else(|| is_pending.then(|| "It has not answered yet.".to_owned()));
+            let problem = self.sources.get::<usize>(index).and_then(|it| it.problem(is_pending));
             SourceStatus { agent: agent.into(), name, address, is_loaded: !is_pending, problem }
         };
         self.summaries().into_iter().enumerate().map(status).collect()
     }
 
-    pub(crate) fn skills(&self) -> AgentSkills {
+    /// What the operator is told of each source that is not served as the file says.
+    pub(super) fn failures(&self) -> impl Iterator<Item = String> {
+        let sources = self.sources.iter().zip(self.summaries());
+        sources.filter_map(|(source, summary)| source.failure_text(summary.is_pending))
+    }
+
+    pub(super) fn digest(&self) -> AgentDigest {
+        let sources = self.sources.iter().zip(self.summaries()).map(|(source, summary)| {
+            let (address, keys) =
+                (redaction::redact(summary.address), source.version.key_digests());
+            (summary.name.to_string(), SourceDigest { address, keys })
+        });
         let report = self.report();
         let origins = report.skills.iter().filter_map(|skill| match &skill.verdict {
             Verdict::Published { id, tables, .. } => {
@@ -228,7 +240,7 @@ impl ServedAgent {
                 SkillDigest::new(&skill, route.as_ref().map(ToString::to_string), settings);
             (skill.card.id, digest)
         });
-        skills.collect()
+        AgentDigest { sources: sources.collect(), skills: skills.collect() }
     }
 
     /// How many sources a Rust program has added to it.

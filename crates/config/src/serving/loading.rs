@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use duta_openapi::DocumentWatch;
 use duta_runtime::Server;
@@ -14,7 +15,10 @@ use super::{ExtraSources, NextAgent, ServedAgent, check_sources, configure};
 use crate::file::Config;
 use crate::file::operators::build_operators;
 use crate::last_good::LastGood;
-use crate::{ConfigError, PublishedSkills};
+use crate::{ConfigDigest, ConfigError};
+
+/// How long one document may hold up the start of a server that could serve without it.
+const START_WAIT: Duration = Duration::from_secs(10);
 
 /// What all the agents of one version of the file are loaded with.
 pub(crate) struct Loading<'a> {
@@ -23,9 +27,11 @@ pub(crate) struct Loading<'a> {
     pub(super) payments: PaymentWrappers,
     pub(super) last_good: LastGood,
     pub(super) is_start: bool,
+    /// How long the server of a document may take to send it, if the source can be done without.
+    pub(crate) document_wait: Duration,
     /// Whether the sources that have failed are tried again, although nothing of theirs has changed.
     pub(crate) retries_failed_sources: bool,
-    last_served: OnceLock<PublishedSkills>,
+    last_served: OnceLock<ConfigDigest>,
     /// The watch of each document that has been read, or tried.
     watches: Mutex<Vec<Arc<DocumentWatch>>>,
 }
@@ -41,6 +47,7 @@ impl<'a> Loading<'a> {
             payments: PaymentWrappers::new(config)?,
             last_good: LastGood::of(config),
             is_start: true,
+            document_wait: START_WAIT,
             retries_failed_sources: false,
             last_served: OnceLock::new(),
             watches: Mutex::default(),
@@ -102,8 +109,8 @@ impl<'a> Loading<'a> {
     /// Whether an agent of this name has been served from the data directory, now or when it was last used.
     pub(super) fn has_served(&self, agent: &str) -> bool {
         self.last_served
-            .get_or_init(|| self.last_good.skills().unwrap_or_default())
-            .0
+            .get_or_init(|| self.last_good.digest().unwrap_or_default())
+            .agents
             .contains_key(agent)
     }
 }

@@ -28,8 +28,9 @@ pub use source::{NOT_FOR_MCP, NOT_FOR_OPENAPI};
 pub(crate) use version::key_files;
 pub use warnings::warnings;
 
+use crate::digest::KeyDigests;
 use crate::file::{Config, TlsTable};
-use crate::{ConfigError, PublishedSkills};
+use crate::{ConfigDigest, ConfigError};
 
 /// A configuration whose sources have been loaded.
 pub struct Assembly {
@@ -57,6 +58,8 @@ pub struct ServedAgents {
     pub(crate) by_name: BTreeMap<String, ServedAgent>,
     /// What their sources were loaded with.
     pub(crate) context: LoadContext,
+    /// The keys of the file that they are from.
+    pub(crate) keys: KeyDigests,
 }
 
 impl ServedAgents {
@@ -66,16 +69,16 @@ impl ServedAgents {
         self.by_name.iter().map(|(name, agent)| (name.clone(), agent.report())).collect()
     }
 
-    /// The skills that are published at present.
-    pub fn skills(&self) -> PublishedSkills {
-        PublishedSkills(self.by_name.iter().map(|(name, it)| (name.clone(), it.skills())).collect())
+    /// What is served at present, in a form that can be compared.
+    pub fn digest(&self) -> ConfigDigest {
+        let agents = self.by_name.iter().map(|(name, agent)| (name.clone(), agent.digest()));
+        ConfigDigest { keys: self.keys.clone(), agents: agents.collect() }
     }
 
     /// A line for each source that has failed to load.
-    pub(crate) fn failures(&self) -> Vec<String> {
+    pub fn failures(&self) -> Vec<String> {
         let failures = self.by_name.iter().flat_map(|(name, agent)| {
-            let failures = agent.sources.iter().filter_map(|source| source.failure_text());
-            failures.map(move |failure| format!("a source of `{name}` {failure}"))
+            agent.failures().map(move |failure| format!("a source of `{name}` {failure}"))
         });
         failures.collect()
     }
@@ -91,7 +94,11 @@ impl Assembly {
         loading.context.show_progress = show_progress.unwrap_or(loading.context.show_progress);
         let (server, agents) = loading.prepare(&BTreeMap::new(), &extra_sources).await?;
         let by_name = agents.into_iter().map(|(name, next)| (name, next.agent)).collect();
-        let agents = ServedAgents { by_name, context: loading.context };
+        let agents = ServedAgents {
+            by_name,
+            context: loading.context,
+            keys: KeyDigests::of(&config.expanded),
+        };
         let mut sources = agents.by_name.values().flat_map(|agent| &agent.sources);
         if extra_sources.is_empty()
             && sources.clone().all(|source| !source.has_form)

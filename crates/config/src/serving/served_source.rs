@@ -20,6 +20,8 @@ pub(crate) struct ServedSource {
     pub(crate) watch: Option<Arc<DocumentWatch>>,
     /// Set while the form that the file asks for cannot be served.
     pub(crate) failure: Option<LoadFailure>,
+    /// Why an MCP server or an upstream gave no answer when it was loaded, if it gave none.
+    pub(super) unanswered: Option<String>,
 }
 
 #[derive(Clone)]
@@ -30,7 +32,7 @@ pub(crate) struct LoadFailure {
 
 impl ServedSource {
     pub(super) fn new(version: SourceVersion) -> Self {
-        Self { version, has_form: true, copy: None, watch: None, failure: None }
+        Self { version, has_form: true, copy: None, watch: None, failure: None, unanswered: None }
     }
 
     /// The version that the file asks for.
@@ -49,25 +51,31 @@ impl ServedSource {
         Self { failure: Some(failure), ..self.clone() }
     }
 
-    /// What the operator is told of a source that has failed to load.
-    pub(crate) fn failure_text(&self) -> Option<String> {
+    /// What the operator is told of a source that has failed to load, or `is_pending` its first answer.
+    pub(super) fn failure_text(&self, is_pending: bool) -> Option<String> {
+        let Some(LoadFailure { why, .. }) = &self.failure else {
+            return Some(format!(
+                "has not answered: {}",
+                self.unanswered.as_ref().filter(|_| is_pending)?
+            ));
+        };
         let served = if self.has_form {
             "its last good form is served"
         } else {
             "it has no skills until it does"
         };
-        Some(format!("did not load, so {served}: {}", self.failure.as_ref()?.why))
+        Some(format!("did not load, so {served}: {why}"))
     }
 
     /// Why the form that is served may not be the source's latest.
-    pub(super) fn problem(&self) -> Option<String> {
+    pub(super) fn problem(&self, is_pending: bool) -> Option<String> {
         let unchecked = || {
             Some(format!(
                 "may have a newer document, which cannot be read: {}",
                 self.watch.as_ref()?.failure()?
             ))
         };
-        self.failure_text()
+        self.failure_text(is_pending)
             .or_else(unchecked)
             .map(|problem| redaction::redact(format!("It {problem}")))
     }

@@ -1,13 +1,14 @@
 //! Loads the sources of one agent. A source that has not changed is kept, and one that fails to load
 //! is served in its last good form.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use duta_openapi::{DocumentLocation, DocumentReading, DocumentWatch};
 use duta_skills::publish::{LoadedSources, Publication, PublishError};
 use duta_skills::{Source, SourceError};
-use tokio::time::timeout;
+use tokio::time::sleep;
 use toml::Spanned;
 
 use super::agent_config::AgentConfig;
@@ -17,9 +18,6 @@ use super::{Loading, source};
 use crate::ConfigError;
 use crate::file::SourceTable;
 use crate::last_good::DocumentKey;
-
-/// How long one document may hold up the start of a server that could serve without it.
-const START_WAIT: Duration = Duration::from_secs(10);
 
 /// What is to become of each source of one agent.
 pub(super) struct SourcePlan<'a> {
@@ -166,31 +164,35 @@ impl<'a> SourcePlan<'a> {
             watch.clone().map_or(DocumentReading::Direct, DocumentReading::Watched),
         )?;
         let new = ServedSource { watch, copy, ..ServedSource::new(self.versions[index].clone()) };
-        let can_be_spared = new.copy.as_ref().is_some_and(|key| {
-            self.loading.is_start
-                && (last_good.has_document(key) || self.loading.has_several_sources())
-        });
-        let wait = if can_be_spared && !context.is_dry_run { START_WAIT } else { Duration::MAX };
-        let added =
-            timeout(wait, next.loaded.add(&*source, self.predecessors[index], context)).await;
-        let why = match added
-            .map(|it| it.map(|it| it.warnings.first().filter(|_| it.is_pending).cloned()))
-        {
-            Ok(Ok(unanswered)) => {
-                let unanswered = unanswered.filter(|_| self.can_keep_answering(index, &new, next));
-                let Some(why) = unanswered.or_else(|| self.lost_file(&new)) else {
+        let has_copy = new.copy.as_ref().is_some_and(|key| last_good.has_document(key));
+        let can_be_spared =
+            has_copy || !self.loading.is_start || self.loading.has_several_sources();
+        let wait = self.loading.document_wait;
+        let added = tokio::select! {
+            added = next.loaded.add(&*source, self.predecessors[index], context) => {
+                Some(added.map(|it| it.warnings.first().filter(|_| it.is_pending).cloned()))
+            }
+            () = until_overdue(new.watch.as_deref().filter(|_| can_be_spared), wait) => None,
+        };
+        // A dry run is there to find mistakes, so it forgives only what a server may be the cause of.
+        let is_forgiven = !context.is_dry_run || (has_copy && self.is_at_a_url(index));
+        let why = match added {
+            Some(Ok(unanswered)) => {
+                let replaced =
+                    unanswered.clone().filter(|_| self.can_keep_answering(index, &new, next));
+                let Some(why) = replaced.or_else(|| self.lost_file(&new)) else {
                     next.keeps_all = false;
                     next.has_new_document |= new.watch.is_some();
-                    return Ok(new);
+                    return Ok(ServedSource { unanswered, ..new });
                 };
                 next.loaded.pop();
                 why
             }
-            Ok(Err(error)) if is_passing(&error) && !context.is_dry_run => {
+            Some(Err(error)) if is_passing(&error) && is_forgiven => {
                 self.config.locate(error).to_string()
             }
-            Ok(Err(error)) => return Err(self.config.locate(error)),
-            Err(_) => format!("its document did not come within {} s", START_WAIT.as_secs()),
+            Some(Err(error)) => return Err(self.config.locate(error)),
+            None => format!("its document did not come within {} s", wait.as_secs()),
         };
         self.stand_in(index, new.watch, &why, self.may_be_missing(index), next).await
     }
@@ -258,9 +260,12 @@ impl<'a> SourcePlan<'a> {
     /// A local file that is wrong the first time is a mistake in the configuration. Anything else
     /// that fails may well come back.
     fn may_be_missing(&self, index: usize) -> bool {
+        self.is_at_a_url(index) || self.loading.has_served(self.config.name.get_ref())
+    }
+
+    fn is_at_a_url(&self, index: usize) -> bool {
         let address = self.table(index).get_ref().openapi.as_deref().unwrap_or_default();
         matches!(DocumentLocation::new(address, "".as_ref()), DocumentLocation::Url(_))
-            || self.loading.has_served(self.config.name.get_ref())
     }
 
     fn copy_key(&self, index: usize) -> Option<DocumentKey> {
@@ -278,6 +283,16 @@ impl<'a> SourcePlan<'a> {
 
     fn table(&self, index: usize) -> &Spanned<SourceTable> {
         &self.config.table.sources[index]
+    }
+}
+
+/// Ends once the load that `watch` is told of has taken `wait`, and still waits for a server. The
+/// watch then asks that server itself, and its answer makes another reload.
+async fn until_overdue(watch: Option<&DocumentWatch>, wait: Duration) {
+    let Some(watch) = watch else { return pending().await };
+    sleep(wait).await;
+    while !watch.awaits_a_server() {
+        sleep(wait).await;
     }
 }
 

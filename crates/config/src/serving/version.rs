@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use duta_trust::FileStamp;
 use toml::{Spanned, Table, Value};
 
+use crate::digest::KeyDigests;
 use crate::file::{AgentTable, Config, ConfigText, McpAddress, SourceTable};
 
 /// The keys of a source that a running source can take new values of.
@@ -124,6 +125,10 @@ impl SourceVersion {
         let is_other = |(key, _): &(&String, _)| !CREDENTIAL_KEYS.contains(&key.as_str());
         self.table.iter().filter(is_other).eq(other.table.iter().filter(is_other))
             && (&self.environment, &self.files) == (&other.environment, &other.files)
+    }
+
+    pub(super) fn key_digests(&self) -> KeyDigests {
+        KeyDigests::of(&self.table)
     }
 
     pub(super) fn has_same_access(&self, other: &Self) -> bool {

@@ -178,7 +178,7 @@ async fn mistakes_are_refused_with_their_place() {
     let no_program = error(with_sums().source(Exec::new(["./no-such-program"]))).await;
     assert!(matches!(
         no_program,
-        PublishError::Source { index: 1, error: SourceError::Setting(_), .. }
+        PublishError::Source { index: 1, error: SourceError::Unavailable(_), .. }
     ));
     let no_document = error(with_sums().source(OpenApi::new("no-such-document.yaml"))).await;
     assert!(matches!(no_document, PublishError::Source { error: SourceError::Document(_), .. }));

@@ -97,6 +97,18 @@ impl DocumentWatch {
         self.state.lock().unread.iter().any(|url| copy.get(url).is_some())
     }
 
+    /// Whether the load has asked a server for a file, and has not got it.
+    pub fn awaits_a_server(&self) -> bool {
+        let state = self.state.lock();
+        state.remote.iter().any(|file| state.unread.contains(&file.request.request.url))
+    }
+
+    /// Whether no local file has a change that has yet to be taken as news. This blocks.
+    pub fn is_at_rest(&self) -> bool {
+        let state = self.state.lock();
+        !state.has_news && state.local.iter().all(|file| file.known == FileStamp::of(&file.path))
+    }
+
     /// Whether a check has found that the document is no longer what was loaded.
     pub fn has_changed(&self) -> bool {
         self.state.lock().has_changed

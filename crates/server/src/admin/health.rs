@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use duta_engine::metrics::Traffic;
@@ -17,6 +18,9 @@ use crate::{ServiceExt, SourceStatus};
 
 /// How many of the busiest skills, and of the busiest callers, the console is given.
 const MAX_ROWS: usize = 100;
+/// How long `/status/current` waits for a reload, and how often it looks.
+const RELOAD_WAIT: Duration = Duration::from_secs(15);
+const RELOAD_POLL: Duration = Duration::from_millis(25);
 
 /// The answer of `/status`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,6 +30,8 @@ pub struct ServerReport {
     pub is_ready: bool,
     /// When a reload was last tried.
     pub reloaded: Option<Timestamp>,
+    /// Whether a change to the file has been loading for some seconds, and is not in force yet.
+    pub is_reloading: bool,
     /// What of the configuration is not in force, and why.
     pub reload_failure: Option<String>,
     /// The keys whose changes are not in force until a restart.
@@ -103,9 +109,20 @@ struct TrafficRow {
     recent: RecentTurns,
 }
 
+/// The status, once the server has tried all that its files hold now.
+pub(super) async fn current_status(admin: AdminState) -> AdminResult {
+    let last_read = || admin.service.state().shared.config_status.read().read;
+    let asked = Instant::now();
+    while last_read().is_some_and(|read| read < asked) && asked.elapsed() < RELOAD_WAIT {
+        tokio::time::sleep(RELOAD_POLL).await;
+    }
+    status(admin).await
+}
+
 pub(super) async fn status(State(admin): AdminState) -> AdminResult {
     let engine = admin.service.engine();
     let config = admin.service.state().shared.config_status.read().clone();
+    let is_reloading = config.is_reloading();
     let (breakdown, mut loads) =
         (engine.metrics().breakdown(), BTreeMap::from_iter(engine.source_loads()));
     let (traffic, mut sources) = (BTreeMap::from_iter(breakdown.sources), config.sources);
@@ -128,6 +145,7 @@ pub(super) async fn status(State(admin): AdminState) -> AdminResult {
     json(ServerReport {
         is_ready: engine.is_ready(),
         reloaded: config.reloaded,
+        is_reloading,
         reload_failure: config.failure,
         awaiting_restart: config.awaiting_restart,
         recent_seconds: breakdown.window.as_secs(),

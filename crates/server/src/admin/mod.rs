@@ -53,6 +53,7 @@ pub async fn serve_admin(listener: TcpListener, service: Service, access: AdminA
     let routes = Router::new()
         .route("/metrics", get(scrape))
         .route("/status", get(health::status))
+        .route("/status/current", get(health::current_status))
         .route("/approvals", get(approvals::list))
         .route("/approvals/{task}/grant", post(approvals::grant))
         .route("/approvals/{task}/deny", post(approvals::deny))

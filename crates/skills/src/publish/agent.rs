@@ -251,9 +251,9 @@ impl PublicationState {
         let warnings = report.warnings.iter().filter(|it| !before.warnings.contains(it));
         warnings.for_each(|warning| tracing::warn!("{warning:?}"));
         let (published, left_out) = (report.published.len(), report.left_out());
-        tracing::info!(
-            "the skills of {name} have changed: {published} published, {left_out} left out"
-        );
+        if (published, left_out) != (before.published.len(), before.left_out()) {
+            tracing::info!("{name} now has {published} skills published, and {left_out} left out");
+        }
         if !report.new_skills().eq(before.new_skills())
             && let Some(notice) = report.new_skills_notice()
         {

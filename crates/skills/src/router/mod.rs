@@ -235,11 +235,11 @@ impl Skills {
                 return plan.answering(mistakes::in_call(skill, errors.problems()));
             }
         };
-        let target = skill.route.as_ref().filter(|_| skill.policy().may_need_approval());
+        let target = skill.policy().may_need_approval().then(|| skill.target());
         plan.for_skill(skill.id())
             .calling(skill.source.clone())
             .following_jobs(skill.job_canceler.is_some())
-            .with_target(target.map(ToString::to_string))
+            .with_target(target.flatten())
     }
 
     /// Makes the context for the handler of a skill. From here on, `turn` redacts its source's secrets.

@@ -14,9 +14,9 @@ pub(super) struct PendingCall {
     fields: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     parts: Option<String>,
-    /// The skill's method and path, if it had them.
+    /// The skill's method, path and server, if it had them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    route: Option<String>,
+    target: Option<String>,
     /// Whether the task waits for a sign-in, and not for more input.
     pub(super) sign_in: bool,
 }
@@ -27,15 +27,14 @@ impl PendingCall {
             CallInput::Fields(fields) => (Some(fields.render(&fields.value)), None),
             CallInput::Parts(parts) => (None, serde_json::to_string(&parts).ok()),
         };
-        let route = skill.route.as_ref().map(ToString::to_string);
-        let pending = Self { skill: skill.id().to_owned(), fields, parts, route, sign_in };
+        let target = skill.target();
+        let pending = Self { skill: skill.id().to_owned(), fields, parts, target, sign_in };
         Json::of(&pending).expect("strings always serialise")
     }
 
     /// Whether `skill` is still the operation that the call was begun for.
     pub(super) fn is_for(&self, skill: &SkillDefinition) -> bool {
-        let routes = self.route.as_ref().zip(skill.route.as_ref());
-        routes.is_none_or(|(then, now)| *then == now.to_string())
+        self.target.as_ref().zip(skill.target()).is_none_or(|(then, now)| *then == now)
     }
 
     /// What was given so far, if it still suits `skill`, which may have changed since.

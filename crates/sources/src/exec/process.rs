@@ -24,11 +24,9 @@ use super::stderr::StderrTail;
 
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
-/// How long stdout may be silent, once the command has ended, before it counts as closed.
+/// Something that the command has started may keep stdout and stderr open. Once the command has
+/// ended, stdout may be silent for this long, and the rest of stderr may take this long.
 const LINGER: Duration = Duration::from_secs(1);
-
-/// Something that the command has started may keep stderr open, so its end is not waited for long.
-const LAST_LINES: Duration = Duration::from_millis(100);
 
 /// A child and all that it started, which are killed when this is dropped.
 pub(crate) struct ProcessGroup {
@@ -114,7 +112,7 @@ impl CommandProcess {
 
     /// Waits a moment for the rest of the stderr of a command that has ended.
     pub(super) async fn finish_stderr(&mut self) {
-        let _ = tokio::time::timeout(LAST_LINES, &mut self.stderr_reader).await;
+        let _ = tokio::time::timeout(LINGER, &mut self.stderr_reader).await;
     }
 
     /// Reads from stdout, which ends with the command even if something that it started keeps it open.

@@ -59,6 +59,20 @@ impl Shell {
         path
     }
 
+    /// Whether any file in the default data directory has `text`.
+    pub(crate) fn has_stored(&self, text: &str) -> bool {
+        fn holds(path: &std::path::Path, text: &str) -> bool {
+            match path.read_dir() {
+                Ok(mut entries) => entries.any(|entry| holds(&entry.unwrap().path(), text)),
+                Err(_) => {
+                    std::fs::read(path).is_ok_and(|it| String::from_utf8_lossy(&it).contains(text))
+                }
+            }
+        }
+        assert!(self.path("work/.duta").is_dir());
+        holds(&self.path("work/.duta"), text)
+    }
+
     /// `duta`, with the words of `line` as its arguments.
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_duta"));

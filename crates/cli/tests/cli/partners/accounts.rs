@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{api_config, calling_as, has_stored, id, key_of, last_header, link};
+use super::{api_config, calling_as, id, key_of, last_header, link};
 use crate::call::mock::{Mock, ok, status};
 use crate::call::shell::{Ran, Shell};
 use crate::harness::Served;
@@ -76,9 +76,7 @@ async fn each_caller_calls_as_its_own_account_whose_token_is_never_stored_or_sho
     let token = last_header(&setup.api, "authorization").unwrap().replace("Bearer ", "");
     setup.api.reply(ok(json!({ "got": token })));
     assert!(text(&globex.say("look").await).contains("[hidden]"));
-    assert!(
-        !has_stored(&setup.shell, &token[token.len() - 20..]) && !has_stored(&setup.shell, KEY)
-    );
+    assert!(!setup.shell.has_stored(&token[token.len() - 20..]) && !setup.shell.has_stored(KEY));
     assert_eq!(setup.shell.text("audit export").await.matches("ConnectAccount").count(), 2);
 }
 

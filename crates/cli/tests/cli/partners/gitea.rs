@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{GUIDE, has_stored, id, link, refusal};
+use super::{GUIDE, id, link, refusal};
 use crate::call::shell::Shell;
 use crate::gitea::{Gitea, PASSWORD};
 use crate::harness::Served;
@@ -68,7 +68,7 @@ async fn check_partners(gitea: &Gitea, shell: &Shell, served: &Served) {
         r#"{"skill":"list_issues","input":{"owner":"globex","repo":"plans","duta_fields":["*"]}}"#;
     let all = globex.say(all).await.to_string();
     assert!(all.contains("created_at") && !all.contains("globex@"), "{all}");
-    assert!(!has_stored(shell, "globex@"));
+    assert!(!shell.has_stored("globex@"));
 }
 
 /// No operation under `/admin` in `document` runs, on either binding.
@@ -110,7 +110,7 @@ async fn two_partners_each_act_as_their_own_user_by_secrets() {
     let (gitea, shell) = after_the_guide().await;
     let served = Served::start(&shell, "serve").await;
     check_before_and_after_the_document_grows(&gitea, &shell, served).await;
-    assert!(gitea.tokens.iter().all(|token| !has_stored(&shell, token)));
+    assert!(gitea.tokens.iter().all(|token| !shell.has_stored(token)));
 }
 
 #[tokio::test]
@@ -145,5 +145,5 @@ async fn two_partners_each_act_as_their_own_user_by_accounts_connected_in_a_brow
     }
     check_before_and_after_the_document_grows(&gitea, &shell, served).await;
     // Each of Gitea's tokens is a JWT.
-    assert!(!has_stored(&shell, "eyJhbGciOi"));
+    assert!(!shell.has_stored("eyJhbGciOi"));
 }

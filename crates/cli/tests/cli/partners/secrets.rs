@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use super::{api_config, calling_as, has_stored, last_header, refusal};
+use super::{api_config, calling_as, last_header, refusal};
 use crate::call::mock::{Mock, ok, status};
 use crate::call::shell::Shell;
 use crate::harness::Served;
@@ -47,7 +47,7 @@ async fn each_caller_sends_its_own_headers_over_the_shared_ones_and_any_other_is
         api.reply(reply(json!({ "got": "the-secret-of-acme" })));
         assert!(text(&calling_as(&served, "acme").say("look").await).contains("[hidden]"));
     }
-    assert!(!has_stored(&shell, "the-secret-of"));
+    assert!(!shell.has_stored("the-secret-of"));
 }
 
 #[tokio::test]

@@ -37,7 +37,7 @@ async fn outlives_a_kill(store: &str) {
     let result = json!({ "id": 0, "status": "pending", "tenant": "north", "keys": ["api_key"] });
     assert_eq!((data(&task), &site.service.state().await["jobs"]), (&result, &json!(["done"])));
     assert!(!task.to_string().contains("SECRET"));
-    assert!(!store.is_empty() || !site.has_stored("SECRET"));
+    assert!(!store.is_empty() || !site.shell.has_stored("SECRET"));
 }
 
 #[tokio::test]

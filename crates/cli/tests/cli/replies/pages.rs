@@ -17,7 +17,7 @@ async fn each_page_gives_the_call_for_the_next_and_never_the_key_in_its_link() {
     let call = json!({ "skill": "rows", "input": { "limit": 20, "cursor": "20" } });
     assert_eq!(first["task"]["artifacts"][0]["parts"][0]["metadata"]["nextPage"], call);
     assert_says(data(&first)["next"].as_str().unwrap(), &["api_key=[hidden]"]);
-    assert!(!site.has_stored("SECRET"));
+    assert!(!site.shell.has_stored("SECRET"));
 
     let last = site.http.say(call_in(&text(&first))).await;
     assert_eq!(data(&last)["results"], numbers(20..25));

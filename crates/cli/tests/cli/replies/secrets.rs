@@ -16,7 +16,11 @@ async fn an_api_that_repeats_its_request_gives_away_the_tenant_and_no_credential
     let reply = site.http.say("echo").await;
     let seen = &data(&reply)["headers"];
     assert_eq!((&seen["x-api-key"], &seen["x-tenant"]), (&json!("[hidden]"), &json!("north")));
-    assert!(site.has_stored("north") && !site.has_stored(KEY) && !site.has_stored("SECRET"));
+    assert!(
+        site.shell.has_stored("north")
+            && !site.shell.has_stored(KEY)
+            && !site.shell.has_stored("SECRET")
+    );
 }
 
 #[tokio::test]
@@ -46,6 +50,6 @@ async fn nor_does_an_upstream_or_an_mcp_server() {
         let reply = site.http.say("echo").await;
         assert_eq!(state(&reply), "COMPLETED");
         assert_says(&text(&reply), &[r#""x-tenant":"[hidden]""#]);
-        assert!(!reply.to_string().contains(KEY) && !site.has_stored(KEY), "{source}");
+        assert!(!reply.to_string().contains(KEY) && !site.shell.has_stored(KEY), "{source}");
     }
 }

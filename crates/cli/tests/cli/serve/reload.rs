@@ -133,7 +133,8 @@ async fn limits_and_the_server_s_other_settings_reload() {
     assert_eq!(server.reload(&[settings, &key("a"), ECHO].concat()).await, Value::Null);
     assert_eq!(send(&a).await, 413);
     assert_ne!(card().await["capabilities"]["pushNotifications"], true);
-    assert!(card().await["supportedInterfaces"][0]["url"].to_string().contains("localhost:1/"));
+    let url = card().await["supportedInterfaces"][0]["url"].take();
+    assert_eq!(url.as_str().unwrap().trim_end_matches('/'), "http://localhost:1");
 
     server.reload(&["limits.per_caller = ['1/day']\n", &key("a"), ECHO].concat()).await;
     assert_eq!([send(&a).await, send(&a).await], [200, 429]);
@@ -143,15 +144,42 @@ async fn limits_and_the_server_s_other_settings_reload() {
 #[tokio::test]
 async fn a_dry_run_shows_how_the_skills_would_differ_from_those_that_are_served() {
     let server = Watched::start(&format!("{ECHO}[[agents.gone.sources]]\necho = true")).await;
-    until(async || server.shell.path("work/.duta/last-good/skills.json").exists()).await;
+    until(async || server.shell.path("work/.duta/last-good/digest.json").exists()).await;
     let same = server.shell.run("serve --dry-run").await.stderr;
-    assert!(same.contains("No skill differs"), "{same}");
+    assert!(same.contains("Nothing differs"), "{same}");
 
-    let next = "[[agents.a.sources]]\nexec = ['cat']\n[agents.a.skills.echo]\ndescription = 'New'";
+    let next =
+        "[[agents.a.sources]]\nexec = ['/bin/cat']\n[agents.a.skills.echo]\ndescription = 'New'";
     server.shell.write("work/next.toml", [ECHO, next].concat());
     let said = server.shell.run("serve --dry-run --config next.toml").await.stderr;
     let lines = "  a: `echo` changed in its description\n  a: `run` added\n  gone: removed\n";
     assert!(said.contains(lines), "{said}");
+}
+
+#[tokio::test]
+async fn status_judges_the_file_as_it_is_now_and_an_empty_one_takes_no_key_away() {
+    let server = Watched::start(&(key("a") + ECHO)).await;
+    let good = std::fs::read_to_string(server.shell.path("work/duta.toml")).unwrap();
+    for (text, code, said) in [
+        (good.clone() + "[agents.a.skills.absent]", 1, "`absent`"),
+        (String::new(), 1, "the file is empty"),
+        (good.clone() + "x = '", 1, "name its --data-dir"),
+        (good, 0, "is in force"),
+    ] {
+        server.shell.write("work/duta.toml", text);
+        let status = server.shell.run("admin status").await;
+        assert!(status.code == code && format!("{status:?}").contains(said), "{status:?}");
+        assert_eq!(send(&caller(&server.served, "a")).await, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_reload_has_failed_for_as_long_as_an_mcp_server_has_not_answered() {
+    let server = Watched::start(&(key("a") + ECHO)).await;
+    let broken = "[[agents.b.sources]]\nmcp = ['sh', '-c', 'exit 7']";
+    let failure = server.reload(&(key("a") + ECHO + broken)).await.to_string();
+    assert!(failure.contains("`b` has not answered: the MCP server"), "{failure}");
+    assert_eq!(server.shell.run("admin status").await.code, 1);
 }
 
 #[tokio::test]

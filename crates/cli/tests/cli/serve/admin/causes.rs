@@ -82,7 +82,9 @@ async fn a_refusal_s_record_says_which_scope_or_rule_it_was_and_its_caller_learn
          skills.scoped.scopes = ['member']\nskills.ruled.allow = 'caller.subject == \"zeta\"'"
     ))
     .await;
-    for (skill, denied_by) in [("scoped", r#"the scope "member""#), ("ruled", "duta.toml:8")] {
+    for (skill, denied_by) in
+        [("scoped", r#"the scope "member""#), ("ruled", "the rule agents.a.skills.ruled.allow")]
+    {
         let refused = acme(&server).say(&json!({ "skill": skill, "input": "x" }).to_string()).await;
         assert!(
             refused["error"]["code"] == 403 && !refused.to_string().contains("zeta"),

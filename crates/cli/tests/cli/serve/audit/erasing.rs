@@ -10,13 +10,6 @@ use crate::harness::Served;
 use crate::serve::http::{message, text, until};
 use crate::serve::scratch::{Scratch, run};
 
-fn is_on_disk(shell: &Shell, word: &str) -> bool {
-    let mut files = std::fs::read_dir(shell.path("work/.duta")).unwrap();
-    files.any(|file| {
-        String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains(word)
-    })
-}
-
 #[tokio::test]
 async fn nothing_of_an_erased_callers_content_is_left_in_sqlites_files() {
     let shell = Shell::new();
@@ -27,9 +20,9 @@ async fn nothing_of_an_erased_callers_content_is_left_in_sqlites_files() {
     for size in [1, 10, 300, 10_000, 3] {
         (gone, kept) = (acme.say(&"forgotten ".repeat(size)).await, bolt.say("remembered").await);
     }
-    assert!(is_on_disk(&shell, "forgotten"));
+    assert!(shell.has_stored("forgotten"));
     assert!(shell.text("erase --caller acme").await.starts_with("Erased 5 tasks of key:acme from"));
-    assert!(!is_on_disk(&shell, "forgotten") && is_on_disk(&shell, "remembered"));
+    assert!(!shell.has_stored("forgotten") && shell.has_stored("remembered"));
 
     let path =
         |task: &serde_json::Value| format!("/tasks/{}", task["task"]["id"].as_str().unwrap());

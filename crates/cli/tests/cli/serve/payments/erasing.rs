@@ -17,12 +17,7 @@ const KEYS: &str = "auth.api_keys = [{ caller = 'zebediah', key = 'his' }, { cal
 
 /// Whether any file of the store has `word`, or on PostgreSQL the planner's samples.
 async fn is_stored(shell: &Shell, database: Option<&Scratch>, word: &str) -> bool {
-    let Some(Scratch { user, .. }) = database else {
-        let mut files = shell.path("work/.duta").read_dir().unwrap();
-        return files.any(|file| {
-            String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains(word)
-        });
-    };
+    let Some(Scratch { user, .. }) = database else { return shell.has_stored(word) };
     let tables = format!(
         "SELECT oid, reltoastrelid FROM pg_class WHERE relnamespace = '{user}'::regnamespace"
     );

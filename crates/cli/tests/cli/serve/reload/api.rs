@@ -21,6 +21,8 @@ pub(super) struct ApiState {
     /// The ids of the operations in its document. With none, the document is answered with 503.
     pub(super) operations: Vec<&'static str>,
     pub(super) max_age: u32,
+    /// While this is set, a request for the document gets no answer.
+    pub(super) hangs: bool,
     pub(super) tokens: Vec<&'static str>,
     /// The token of the last call.
     pub(super) last_token: String,
@@ -62,6 +64,9 @@ pub(super) fn document(operations: &[&str]) -> String {
 }
 
 async fn serve_document(State(state): State<Arc<Mutex<ApiState>>>, headers: HeaderMap) -> Response {
+    while state.lock().unwrap().hangs {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
     let mut state = state.lock().unwrap();
     let tag = format!("{:?}", state.operations.join("-"));
     let status = match headers.get("if-none-match") {

@@ -57,7 +57,7 @@ async fn a_document_that_cannot_be_reached_stops_no_other_agent_and_is_served_on
 async fn the_last_good_document_is_served_across_a_restart_under_the_rules_of_the_new_file() {
     let api = Api::start(&["first", "second"]).await;
     let server = Watched::start(&remote(&api)).await;
-    until(async || server.shell.path("work/.duta/last-good/skills.json").exists()).await;
+    until(async || server.shell.path("work/.duta/last-good/digest.json").exists()).await;
     api.state().operations.clear();
     server.until_source("shop", "stale").await;
 
@@ -71,8 +71,28 @@ async fn the_last_good_document_is_served_across_a_restart_under_the_rules_of_th
     let scrape = server.admin.get("/metrics").await.text;
     assert!(scrape.contains(r#"duta_source_current{agent="shop",source="openapi"} 0"#), "{scrape}");
 
-    api.state().operations.extend(["first", "second", "third"]);
-    until(async || skills(&http, "shop").await == ["first", "third"]).await;
+    let preview = server.shell.run("serve --dry-run").await;
+    assert!(preview.code == 0 && preview.stderr.contains("its last good form"), "{preview:?}");
+
+    api.state().operations.extend(["first", "second"]);
+    server.until_source("shop", "healthy").await;
+    assert_eq!(skills(&http, "shop").await, ["first"]);
+}
+
+#[tokio::test]
+async fn a_document_s_server_that_hangs_holds_back_no_restriction() {
+    let api = Api::start(&["first", "second"]).await;
+    let server = Watched::start(&remote(&api)).await;
+    let http = caller(&server.served, "a");
+    server.shell.text("admin status").await;
+    api.state().hangs = true;
+    let failure = server.reload(&(remote(&api) + "exclude = ['second']")).await.to_string();
+    assert!(failure.contains("did not come within 5 s"), "{failure}");
+    assert_eq!(skills(&http, "shop").await, ["first"]);
+    server.served.logged("shop: the source openapi changed in `exclude`").await;
+
+    api.state().hangs = false;
+    until(async || server.status().await["reloadFailure"].is_null()).await;
 }
 
 #[tokio::test]

@@ -113,7 +113,7 @@ async fn a_hundred_reloads_leave_no_memory_process_or_descriptor_behind() {
         shell.write("work/api.json", document.to_string());
     };
     let config = |round: usize| {
-        let mcp = format!("[[agents.mcp.sources]]\nmcp = {place}\nenv.ROUND = '{round}'\n");
+        let mcp = format!("[[agents.tools.sources]]\nmcp = {place}\nenv.ROUND = '{round}'\n");
         let passing = api.agent(&format!("round{round}"), "api.json", "the-first-token");
         [key("a"), api.agent("shop", "api.json", "the-first-token"), mcp, passing].concat()
     };
@@ -125,7 +125,7 @@ async fn a_hundred_reloads_leave_no_memory_process_or_descriptor_behind() {
             write_document(&server.shell, round);
             assert_eq!(server.reload(&config(round)).await, Value::Null);
             for (agent, skill) in
-                [("shop", "kept"), (&format!("round{round}"), "kept"), ("mcp", "count")]
+                [("shop", "kept"), (&format!("round{round}"), "kept"), ("tools", "count")]
             {
                 assert_eq!(state(&call(&http, agent, skill).await), "COMPLETED");
             }

@@ -9,7 +9,7 @@ use crate::serve::http::{Http, state, text, until};
 
 async fn ended(http: &Http, agent: &str, id: &Value) -> Value {
     let get = async || http.get(&format!("/{agent}/tasks/{}", id.as_str().unwrap())).await.json;
-    until(async || ["COMPLETED", "FAILED"].contains(&state(&get().await))).await;
+    until(async || ["COMPLETED", "FAILED", "REJECTED"].contains(&state(&get().await))).await;
     get().await
 }
 
@@ -48,27 +48,37 @@ fn booking(path: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_task_that_waits_for_a_skill_which_then_calls_something_else_fails_and_says_why() {
-    let shell = Shell::new();
-    shell.write("work/api.json", booking("/economy"));
-    let config = key("a")
-        + "[[agents.a.sources]]\nopenapi = 'api.json'\nbase_url = 'http://127.0.0.1:1'\n\
-           [agents.a.skills.book]\napproval = true";
-    let server = Watched::start_in(shell, &config).await;
-    let http = caller(&server.served, "a");
-    let seat = json!({ "data": { "skill": "book", "input": { "seat": 1 } } });
-    let asked = call(&http, "a", "book").await;
-    let held = send_to(&http, "a", seat.clone(), &Value::Null).await;
-    assert_eq!([state(&asked), state(&held)], ["INPUT_REQUIRED", "AUTH_REQUIRED"]);
+async fn a_task_that_waits_for_a_skill_which_then_calls_something_else_ends_and_says_why() {
+    let config = |port| {
+        key("a")
+            + &format!(
+                "[[agents.a.sources]]\nopenapi = 'api.json'\nbase_url = 'http://127.0.0.1:{port}'\n"
+            )
+            + "[agents.a.skills.book]\napproval = true"
+    };
+    for (path, port, logged) in [
+        ("/first-class", 1, "`book` changed in its"),
+        ("/economy", 2, r#"the calls of the source openapi now go to "http://127.0.0.1:2""#),
+    ] {
+        let shell = Shell::new();
+        shell.write("work/api.json", booking("/economy"));
+        let server = Watched::start_in(shell, &config(1)).await;
+        let http = caller(&server.served, "a");
+        let seat = json!({ "data": { "skill": "book", "input": { "seat": 1 } } });
+        let asked = call(&http, "a", "book").await;
+        let held = send_to(&http, "a", seat.clone(), &Value::Null).await;
+        assert_eq!([state(&asked), state(&held)], ["INPUT_REQUIRED", "AUTH_REQUIRED"]);
 
-    server.shell.write("work/api.json", booking("/first-class"));
-    server.served.logged("`book` changed in its").await;
-    let answered = send_to(&http, "a", seat, &asked["task"]["id"]).await["task"].take();
-    let id = &held["task"]["id"];
-    server.admin.call(&format!("POST /approvals/{}/grant", id.as_str().unwrap()), "{}").await;
-    for task in [answered, ended(&http, "a", id).await] {
-        let said = task["status"]["message"].to_string();
-        assert!(state(&task) == "FAILED" && said.contains("changed while"), "{task}");
+        server.shell.write("work/api.json", booking(path));
+        assert_eq!(server.reload(&config(port)).await, Value::Null);
+        server.served.logged(logged).await;
+        let answered = send_to(&http, "a", seat, &asked["task"]["id"]).await["task"].take();
+        let id = &held["task"]["id"];
+        server.admin.call(&format!("POST /approvals/{}/grant", id.as_str().unwrap()), "{}").await;
+        for (task, end) in [(answered, "FAILED"), (ended(&http, "a", id).await, "REJECTED")] {
+            let said = task["status"]["message"].to_string();
+            assert!(state(&task) == end && said.contains("changed while"), "{task}");
+        }
     }
 }
 
@@ -83,5 +93,5 @@ async fn the_waiting_tasks_of_an_agent_that_is_removed_fail_and_say_why() {
 
     server.reload(&(key("a") + ECHO + held)).await;
     let task = ended(&http, "b", &id).await;
-    assert!(task["status"]["message"].to_string().contains("was removed"), "{task}");
+    assert!(task["status"]["message"].to_string().contains("has removed this agent"), "{task}");
 }

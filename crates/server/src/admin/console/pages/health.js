@@ -57,16 +57,16 @@ export function health({ signal }) {
         ),
     ];
   });
-  return [heading("Health", "The figures are of this process alone: each replica keeps its own."), page.node];
+  return [heading("Health", "The figures are of this process alone: each replica keeps its own. Times are estimated from a histogram."), page.node];
 }
 
 /** Why it is not in force is in the notice that every page has. */
-function configuration({ reloaded, reloadFailure, awaitingRestart }) {
-  const state = reloadFailure
-    ? badge("Not wholly in force", "bad")
-    : awaitingRestart.length > 0
-      ? badge("Needs a restart", "wait")
-      : badge("In force", "good");
+function configuration({ reloaded, isReloading, reloadFailure, awaitingRestart }) {
+  const state =
+    (isReloading && badge("Being reloaded", "wait")) ||
+    (reloadFailure && badge("Not wholly in force", "bad")) ||
+    (awaitingRestart.length > 0 && badge("Needs a restart", "wait")) ||
+    badge("In force", "good");
   const read = ["Last read at ", reloaded ? moment(reloaded) : "start"];
   return h("section", { class: "card" }, h("header", {}, h("h2", {}, "Configuration ", state), h("p", {}, read)));
 }
