@@ -11,7 +11,7 @@ await watching(address, async (context) => {
   await page.goto(address);
   const isOpen = stage === "open";
   await page.getByRole("link", { name: isOpen ? "Payments 1" : "Payments", exact: true }).click();
-  const row = page.getByRole("row", { name: isOpen ? /^Unconfirmed run x402-/ : /^Paid run x402-.* 0xabc/ });
+  const row = page.getByRole("row", { name: isOpen ? /^Unconfirmed run x402-/ : /^Paid run x402-.* by an operator's decision/ });
   await row.getByRole("link").click();
   if (isOpen) {
     await page.getByText("None so far.").waitFor();

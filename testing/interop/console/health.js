@@ -12,7 +12,7 @@ await watching(address, async (context) => {
   await page.getByRole("link", { name: "Health" }).click();
   await page.getByRole("heading", { name: "Configuration In force" }).waitFor();
   const row = (section, name) => page.getByRole("region", { name: section, exact: true }).getByRole("row", { name });
-  await row("Sources", /^shop \/ openapi Healthy .*200 × 2, 503 × 1 3 /).waitFor();
+  await row("Sources", /^shop \/ openapi Healthy .*204 × 2, 503 × 1 3 /).waitFor();
   await row("Skills", /^book shop 2 [\d.]+ 0 [\d.]+ m?s/).waitFor();
   await row("Callers", /^key:zeta 2 [\d.]+ 2 /).waitFor();
   await row("Commonest wrong tries", /weight.* book shop 2 by 2 callers/).waitFor();

@@ -15,8 +15,8 @@ await watching(address, async (context) => {
   await page.getByRole("article").getByText("Granted").waitFor();
 
   await page.getByRole("link", { name: "Tasks", exact: true }).click();
-  await page.getByRole("row", { name: /^Completed book/ }).waitFor();
-  await page.getByRole("row", { name: /^Working wait/ }).getByRole("link").click();
+  await page.getByRole("row", { name: /^Completed .*"book"/ }).waitFor();
+  await page.getByRole("row", { name: /^Working .*"wait"/ }).getByRole("link").click();
   await page.getByRole("button", { name: "Cancel the task" }).click();
   await page.getByRole("dialog").getByRole("button", { name: "Cancel the task" }).click();
   await page.getByText("Audit: CancelTask, canceled, by the operator admin_token").waitFor();

@@ -104,8 +104,8 @@ async fn a_hundred_reloads_leave_no_memory_process_or_descriptor_behind() {
         (Api::start(&[]).await, Site::new("counter.js stdio").await);
     let write_document = |shell: &Shell, round: usize| {
         let mut document: Value = serde_json::from_str(&document(&["kept"])).unwrap();
-        for field in 0..FORM_KIB {
-            let about = format!("{round} {field} {}", "x".repeat(1024));
+        for field in 0..FORM_KIB / 8 {
+            let about = format!("{round} {field} {}", "x".repeat(8 << 10));
             let parameter = serde_json::json!({ "name": format!("p{field}"), "in": "query", "description": about });
             let path = serde_json::json!({ "get": { "parameters": [parameter] } });
             document["paths"][format!("/p{field}")] = path;
@@ -118,7 +118,8 @@ async fn a_hundred_reloads_leave_no_memory_process_or_descriptor_behind() {
         [key("a"), api.agent("shop", "api.json", "the-first-token"), mcp, passing].concat()
     };
     write_document(&shell, 0);
-    let server = Watched::start_in(shell, &config(0)).await;
+    // The allocator otherwise keeps freed pages for a while, which would hide what is in use.
+    let server = Watched::start_in(shell.with("MIMALLOC_PURGE_DELAY", "0"), &config(0)).await;
     let http = caller(&server.served, "a");
     let reload = async |rounds: std::ops::Range<usize>| {
         for round in rounds {
