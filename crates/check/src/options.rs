@@ -23,7 +23,7 @@ pub struct CheckOptions {
     pub skill: Option<String>,
     /// The bindings to call. An empty list means all of them.
     pub bindings: Vec<Binding>,
-    /// The only version to call, or `None` for both.
+    /// The only version to call, or `None` for all.
     pub version: Option<Version>,
     /// Whether to read the card and call nothing.
     pub is_card_only: bool,

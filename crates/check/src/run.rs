@@ -19,9 +19,9 @@ use crate::session::{CheckSession, InterfaceClient};
 use crate::steps::{AgentUnderTest, CheckIdentities, InterfaceRun, check_ids};
 use crate::{CheckObserver, CheckOptions, CheckReport, IncompleteReason};
 
-/// Enough for three bindings in two versions, and two more interfaces.
-const MAX_INTERFACES: usize = 8;
-const MESSAGES_PER_INTERFACE: usize = 8;
+/// Enough for three bindings in three versions, and two more interfaces.
+const MAX_INTERFACES: usize = 11;
+const MESSAGES_PER_INTERFACE: usize = 9;
 /// The messages of the checks that run on only one interface.
 const MESSAGES_PER_RUN: usize = 3;
 

@@ -35,7 +35,7 @@ impl DnsFlags {
     }
 }
 
-fn server(text: &str) -> Result<SocketAddr, &'static str> {
+pub(crate) fn server(text: &str) -> Result<SocketAddr, &'static str> {
     let with_usual_port = |_| text.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, 53));
     text.parse().or_else(with_usual_port).map_err(|_| "write an IP address, such as 127.0.0.1:5353")
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use duta_oauth::{OAuth, TokenSource};
 use duta_trust::audit::CallRecorder;
+use duta_trust::wimse::WorkloadProof;
 use duta_types::{Binding, Version};
 
 use crate::cache::CardCache;
@@ -16,7 +17,7 @@ use crate::login::LoginFile;
 use crate::pin::CardPin;
 use crate::reference::{AgentReference, without_query};
 use crate::signing::SigningKeyFile;
-use crate::{ClientBuilderExt, ClientError, extensions};
+use crate::{AnsEnforcer, AnsRequirement, ClientBuilderExt, ClientError, extensions};
 
 /// A task may hold 64 MiB on a Duta server, which grows as JSON, and may end a page of others.
 const MAX_REPLY: usize = 128 << 20;
@@ -32,6 +33,8 @@ pub struct ClientBuilder {
     pub(crate) preferences: InterfacePreferences,
     pub(crate) trusted_origins: Vec<String>,
     pub(crate) pin: Option<CardPin>,
+    pub(crate) ans: Option<AnsRequirement>,
+    pub(crate) ans_enforcer: Option<AnsEnforcer>,
     pub(crate) egress: Vec<String>,
     pub(crate) ca_files: Vec<PathBuf>,
     pub(crate) insecure: bool,
@@ -49,6 +52,8 @@ impl ClientBuilder {
             preferences: InterfacePreferences::default(),
             trusted_origins: Vec::new(),
             pin: None,
+            ans: None,
+            ans_enforcer: None,
             egress: Vec::new(),
             ca_files: Vec::new(),
             insecure: false,
@@ -105,6 +110,18 @@ impl ClientBuilder {
         self
     }
 
+    /// Signs in by WIMSE, with the workload identity token in the file `token`, and its private key
+    /// in the file `key`, in PEM or as a JWK. Both are read again when they change.
+    pub fn workload_identity(
+        mut self,
+        token: impl Into<PathBuf>,
+        key: impl Into<PathBuf>,
+        proof: WorkloadProof,
+    ) -> Self {
+        self.credentials.workload = Some(([token.into(), key.into()], proof));
+        self
+    }
+
     /// Adds a service parameter. Unless its name starts with `A2A-`, it is guarded as a credential.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let (name, value) = (name.into(), value.into());
@@ -128,7 +145,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Speaks this version only. The default is the highest that both sides have.
+    /// Speaks this version only. By default that is 1.0, or else what the agent has.
     pub fn version(mut self, version: Version) -> Self {
         self.preferences.version = Some(version);
         self

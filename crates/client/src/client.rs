@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use duta_trust::audit::OutboundAuditor;
 use duta_types::{
-    AgentCard, AgentInterface, CancelTaskRequest, ErrorKind, ErrorKindExt, GetTaskRequest,
-    ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse,
-    ListTasksRequest, ListTasksResponse, Request, Response, Role, SendMessageRequest,
-    SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
-    TaskPushNotificationConfigRequest, Trace,
+    AgentCard, AgentInterface, CancelTaskRequest, ErrorKind, ErrorKindExt, Generation,
+    GetTaskRequest, ListTaskPushNotificationConfigsRequest,
+    ListTaskPushNotificationConfigsResponse, ListTasksRequest, ListTasksResponse, Request,
+    Response, Role, SendMessageRequest, SendMessageResponse, StreamResponse,
+    SubscribeToTaskRequest, Task, TaskPushNotificationConfig, TaskPushNotificationConfigRequest,
+    Trace,
 };
 
 use crate::follow::TaskFollower;
@@ -131,6 +132,8 @@ impl Client {
     }
 
     /// Follows a task, starting with the task as it stands. That is all, if it has ended.
+    ///
+    /// With a `last_seen_generation`, an agent of A2A 1.1 may start with the next change instead.
     pub async fn subscribe(
         &self,
         request: impl Into<SubscribeToTaskRequest>,
@@ -138,9 +141,13 @@ impl Client {
         let request = request.into();
         let mut get = GetTaskRequest::from(request.id.as_str());
         get.tenant.clone_from(&request.tenant);
+        let next = request.last_seen_generation.map(|seen| Generation(seen.0.saturating_add(1)));
         if self.streams() {
             match TaskFollower::open(self, Request::SubscribeToTask(request), get.clone()).await {
-                Ok(Some((first @ StreamResponse::Task(_), rest))) => {
+                Ok(Some((first, rest)))
+                    if matches!(first, StreamResponse::Task(_))
+                        || next.is_some() && first.generation() == next =>
+                {
                     return Ok(Events::new(first, rest));
                 }
                 // A gateway may give up on streams alone.
@@ -158,8 +165,10 @@ impl Client {
     /// Follows a task by reading it again and again, until it has ended or paused. Each event is
     /// the whole task.
     pub async fn poll(&self, request: impl Into<GetTaskRequest>) -> Result<Events, ClientError> {
-        let request = request.into();
-        Ok(self.polled(StreamResponse::Task(self.get_task(request.clone()).await?), request))
+        let mut request = request.into();
+        let first = self.get_task(request.clone()).await?;
+        request.current_generation = None;
+        Ok(self.polled(StreamResponse::Task(first), request))
     }
 
     /// Reads a task.
@@ -317,5 +326,6 @@ fn get_request(send: &SendMessageRequest) -> GetTaskRequest {
     let mut get = GetTaskRequest::from(send.message.task_id.as_str());
     get.tenant.clone_from(&send.tenant);
     get.history_length = send.configuration.history_length;
+    get.timeline_length = send.configuration.timeline_length;
     get
 }

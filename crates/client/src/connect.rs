@@ -19,7 +19,7 @@ use crate::pin::CardPin;
 use crate::reference::AgentReference;
 use crate::state::ClientState;
 use crate::wire::Transport;
-use crate::{Client, ClientBuilder, ClientBuilderExt, ClientError};
+use crate::{Client, ClientBuilder, ClientBuilderExt, ClientError, ClientErrorKind};
 
 /// A card that has been read, and not yet checked against the options or cached.
 pub(crate) struct UncheckedCard {
@@ -174,6 +174,12 @@ impl ClientBuilder {
         let route = |chosen: Result<SelectedInterface, ClientError>| {
             let SelectedInterface { interface, wire, url, url_source } = chosen?;
             connector.check(&url, url_source).map_err(ClientError::net)?;
+            if self.ans.is_some() && !connector.checks(&url) {
+                let host = url.host_str().unwrap_or_default();
+                let why =
+                    format!("the card points to {host}, which is not the host that ANS verifies");
+                return Err(ClientError::new(ClientErrorKind::UntrustedCard, why));
+            }
             let mut decorator = self.credentials.decorator(Some(card), wire.version)?;
             decorator.activated = activated.clone();
             tracing::debug!(?wire, ?url_source, "an interface can be used");

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::inspect::PinnedKey;
-use crate::{ClientError, invalid_option};
+use crate::{AnsRequirement, ClientError, invalid_option};
 
 /// How many of a peer's names a message lists, and how much of each.
 const MAX_LISTED_NAMES: usize = 8;
@@ -31,6 +31,9 @@ pub struct Contact {
     pub origins: BTreeSet<String>,
     /// A digest of each skill, by its id.
     pub skills: BTreeMap<String, String>,
+    /// What each connection to it must show in ANS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ans: Option<AnsRequirement>,
 }
 
 impl Contacts {
@@ -99,8 +102,13 @@ impl Contacts {
 
 impl Contact {
     /// The partner at `url`, as its verified card shows it.
-    pub fn new(url: String, verified: &VerifiedCard, origins: BTreeSet<String>) -> Self {
-        Self { url, key: PinnedKey::after(verified), origins, skills: digests(&verified.card) }
+    pub fn new(
+        url: String,
+        verified: &VerifiedCard,
+        origins: BTreeSet<String>,
+        ans: Option<AnsRequirement>,
+    ) -> Self {
+        Self { url, key: PinnedKey::after(verified), origins, skills: digests(&verified.card), ans }
     }
 
     /// The thumbprint of its key.

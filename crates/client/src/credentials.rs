@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use duta_net::{Connector, Request, Response};
 use duta_oauth::TokenSource;
+use duta_trust::wimse::WorkloadProof;
 use duta_types::{AgentCard, ApiKeySecurityScheme, SecurityScheme, Trace, Version};
 use http::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
@@ -37,6 +38,8 @@ pub(crate) struct CredentialOptions {
     pub(crate) certificate: Option<[PathBuf; 2]>,
     /// The origin to sign requests as, and the file of its key.
     pub(crate) signer: Option<Arc<SigningKeyFile>>,
+    /// The files of a workload identity token and of its key.
+    pub(crate) workload: Option<([PathBuf; 2], WorkloadProof)>,
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) extensions: Vec<String>,
     pub(crate) trace: Option<Trace>,
@@ -64,6 +67,7 @@ impl CredentialOptions {
             || self.tokens.is_some()
             || self.certificate.is_some()
             || self.signer.is_some()
+            || self.workload.is_some()
             || self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
     }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use duta_net::{Connector, Egress};
 use duta_oauth::TokenSource;
 use duta_trust::audit::OutboundAuditor;
+use duta_trust::wimse::WorkloadIdentity;
 use duta_types::{AgentCard, Trace};
 use http::HeaderMap;
 use tokio::sync::OnceCell;
@@ -19,7 +20,9 @@ use crate::interface::is_http;
 use crate::login::LoginFile;
 use crate::raw::RawClient;
 use crate::state::ClientState;
-use crate::{Client, ClientBuilder, ClientError, Inspection, invalid_option};
+use crate::{
+    AnsEnforcer, AnsRequirement, Client, ClientBuilder, ClientError, Inspection, invalid_option,
+};
 
 /// Internal methods of [`Client`].
 pub trait ClientExt: Sized {
@@ -68,6 +71,12 @@ pub trait ClientBuilderExt: Sized {
 
     /// Traces and audits each call, as [`Client::for_turn`] does.
     fn audited_by(self, auditor: OutboundAuditor) -> Self;
+
+    /// Holds the agent to this requirement of ANS, in place of any that its contact has.
+    fn requiring_ans(self, requirement: AnsRequirement) -> Self;
+
+    /// Gives it the means to verify an agent by ANS. Without them, an agent that must be verified is refused.
+    fn enforcing_ans(self, enforcer: AnsEnforcer) -> Self;
 
     /// The connector that its egress rules and certificates make.
     async fn connector(&self) -> Result<Connector, ClientError>;
@@ -127,6 +136,14 @@ impl ClientBuilderExt for ClientBuilder {
         Self { recorder: Some(recorder), ..self.traced(Some(trace)) }
     }
 
+    fn requiring_ans(self, requirement: AnsRequirement) -> Self {
+        Self { ans: Some(requirement), ..self }
+    }
+
+    fn enforcing_ans(self, enforcer: AnsEnforcer) -> Self {
+        Self { ans_enforcer: Some(enforcer), ..self }
+    }
+
     async fn connector(&self) -> Result<Connector, ClientError> {
         let rules = self.egress.iter().map(|rule| {
             rule.parse().map_err(|why| invalid_option(format!("egress rule {rule:?}: {why}")))
@@ -139,6 +156,15 @@ impl ClientBuilderExt for ClientBuilder {
             };
             let pem = duta_trust::text_file::read_pem(file).map_err(|why| unusable(&why))?;
             connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
+        }
+        if let Some(requirement) = &self.ans {
+            connector = self.with_ans(connector, requirement).await.map_err(invalid_option)?;
+        }
+        if let Some(([token, key], proof)) = &self.credentials.workload {
+            let identity = WorkloadIdentity::open(token, key, *proof).map_err(invalid_option)?;
+            connector = connector.signing(move |method, url, body, headers| {
+                identity.prove(method, url, body, headers)
+            });
         }
         if let Some(files) = &self.credentials.certificate {
             let mut pem = Vec::new();

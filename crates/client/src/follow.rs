@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use duta_types::{
     GetTaskRequest, Request, StreamResponse, SubscribeToTaskRequest, Task, TaskExt, TaskState,
+    Version,
 };
 use futures_util::StreamExt;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use crate::generations::SeenGenerations;
 use crate::retry::FIRST_PAUSE;
 use crate::stream_error::StreamErrorTracker;
 use crate::wire::{ResumableEvent, ResumableEvents};
@@ -20,6 +22,8 @@ const FIRST_POLL: Duration = Duration::from_millis(10);
 const EVENT_BYTES: usize = 64;
 /// Polling takes over after this many streams in a row have closed with nothing but the task.
 const MAX_EMPTY_STREAMS: u32 = 3;
+/// An agent that holds a poll for longer than this is asked again.
+const LONGEST_POLL: Duration = Duration::from_secs(45);
 
 /// How often an agent is asked again, and for how long when it does not answer.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +51,11 @@ pub(crate) struct TaskFollower {
     mode: FollowMode,
     state: TaskState,
     last_id: Option<String>,
+    generations: SeenGenerations,
+    /// Whether the stream stays open while the task waits, although only this turn is wanted.
+    outlasts_turn: bool,
+    /// When the last poll began, if the agent was asked to hold it until the task changed.
+    long_poll_start: Option<Instant>,
     /// The last event, if it was the whole task. An equal task is not passed on again.
     snapshot: Option<Task>,
     /// The size of all that streams have brought, which the caller may be keeping.
@@ -69,6 +78,9 @@ impl TaskFollower {
             mode: FollowMode::Poll,
             state: TaskState::Unspecified,
             last_id: None,
+            generations: SeenGenerations::default(),
+            outlasts_turn: false,
+            long_poll_start: None,
             snapshot: None,
             received: 0,
             pause: FIRST_POLL,
@@ -86,13 +98,14 @@ impl TaskFollower {
         request: Request,
         get: GetTaskRequest,
     ) -> Result<Option<(StreamResponse, Self)>, ClientError> {
-        let existed = !get.id.is_empty();
+        let (existed, is_send) = (!get.id.is_empty(), request.operation().sends_message());
         let Some((ResumableEvent { id, mut event }, events)) = client.0.open(request, None).await?
         else {
             return Ok(None);
         };
         let mut follower = Self::polling(client, get);
         (follower.mode, follower.last_id) = (FollowMode::Stream(events), id);
+        follower.outlasts_turn = is_send && follower.has_generations();
         follower.stream_error.annotate(&mut event);
         match &event {
             // This is the pause that the task was already in, and not the end of this turn.
@@ -170,7 +183,9 @@ impl TaskFollower {
         let last = match (event, event.state()) {
             (StreamResponse::Message(_), _) => self.state == TaskState::Unspecified,
             // Authorisation may arrive out of band, and the open stream then goes on (§7.6.1).
-            (_, Some(TaskState::AuthRequired)) => !matches!(self.mode, FollowMode::Stream(_)),
+            (_, Some(TaskState::AuthRequired)) => {
+                self.outlasts_turn || !matches!(self.mode, FollowMode::Stream(_))
+            }
             (_, state) => state.is_some_and(TaskState::is_settled),
         };
         self.remember(event);
@@ -183,6 +198,7 @@ impl TaskFollower {
         if self.get.id.is_empty() {
             self.get.id = event.task_id().unwrap_or_default().to_owned();
         }
+        self.generations.see(event);
         self.snapshot = match event {
             StreamResponse::Task(task) => Some(task.clone()),
             _ => None,
@@ -198,6 +214,11 @@ impl TaskFollower {
     ) -> Result<Option<StreamResponse>, ClientError> {
         let waiting = self.state.is_interrupted();
         match item {
+            Some(Ok(ResumableEvent { event, .. })) if self.generations.has_gap_before(&event) => {
+                tracing::debug!("a change is missing from the stream, so reading the whole task");
+                self.generations.forget();
+                (self.mode, self.last_id) = (FollowMode::Resubscribe, None);
+            }
             Some(Ok(ResumableEvent { id, event })) => {
                 self.count_bytes(&event)?;
                 // An event with no id clears the id, since resuming from an older id would repeat the
@@ -245,6 +266,7 @@ impl TaskFollower {
         self.wait().await;
         let mut request = SubscribeToTaskRequest::from(self.get.id.as_str());
         request.tenant.clone_from(&self.get.tenant);
+        request.last_seen_generation = self.generations.last();
         match self.client.0.open(Request::SubscribeToTask(request), self.last_id.as_deref()).await {
             Ok(Some((ResumableEvent { id, event: StreamResponse::Task(task) }, events))) => {
                 // A replay opens with the task as it stood at the last event, under that event's id.
@@ -254,6 +276,13 @@ impl TaskFollower {
                     (FollowMode::Stream(events), id, None);
                 self.can_read = false;
                 Ok((!seen).then_some(StreamResponse::Task(task)))
+            }
+            Ok(Some((first, events)))
+                if self.generations.last().and(first.event.generation()).is_some() =>
+            {
+                (self.mode, self.failing_since) = (FollowMode::Stream(events), None);
+                self.can_read = false;
+                self.receive(Some(Ok(first)))
             }
             // Only a failure on both sides of a good read tells an agent that cannot stream from one
             // that was away, and whose stream is worth resuming.
@@ -273,7 +302,19 @@ impl TaskFollower {
 
     async fn poll(&mut self) -> Result<Option<StreamResponse>, ClientError> {
         self.wait().await;
-        let task = self.client.get_task(self.get.clone()).await?;
+        let mut get = self.get.clone();
+        // A task that already waits may never change again.
+        get.current_generation =
+            self.generations.last().filter(|_| self.has_generations() && !self.state.is_settled());
+        let task = if get.current_generation.is_some() {
+            self.long_poll_start = Some(Instant::now());
+            let Ok(task) = timeout(LONGEST_POLL, self.client.get_task(get)).await else {
+                return Ok(None);
+            };
+            task?
+        } else {
+            self.client.get_task(get).await?
+        };
         self.failing_since = None;
         if task.status.state.is_settled() {
             self.mode = FollowMode::Done;
@@ -295,7 +336,12 @@ impl TaskFollower {
     }
 
     async fn wait(&mut self) {
-        sleep(self.client.0.options.timing.interval.unwrap_or(self.pause)).await;
+        let pause = self.client.0.options.timing.interval.unwrap_or(self.pause);
+        sleep_until(self.long_poll_start.take().unwrap_or_else(Instant::now) + pause).await;
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
+    }
+
+    fn has_generations(&self) -> bool {
+        self.client.interface().wire().is_some_and(|(_, version)| version >= Version::V1_1)
     }
 }

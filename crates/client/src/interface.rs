@@ -1,10 +1,9 @@
 //! Choosing among a card's interfaces, and how far the chosen one is trusted. No I/O.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use duta_net::{UrlSource, is_loopback};
-use duta_types::{AgentCard, AgentInterface, Binding, Error, ErrorKind, Version};
+use duta_types::{AgentCard, AgentInterface, Binding, Error, ErrorKind, Version, VersionExt};
 use url::Url;
 
 use crate::wire::Wire;
@@ -118,7 +117,7 @@ impl TrustedOrigins {
     }
 }
 
-/// The highest version first, then the user's order of bindings, then the card's.
+/// By the rank of the version, then the user's order of bindings, then the card's.
 fn ranked<'a>(
     card: &'a AgentCard,
     wanted: &InterfacePreferences,
@@ -129,7 +128,7 @@ fn ranked<'a>(
         .collect();
     supported.sort_by_key(|(_, wire)| {
         let preferred = wanted.bindings.iter().position(|binding| *binding == wire.binding);
-        (Reverse(wire.version), preferred.unwrap_or(usize::MAX))
+        (wire.version.rank(), preferred.unwrap_or(usize::MAX))
     });
     supported
 }
@@ -138,7 +137,7 @@ pub(crate) fn nothing_in_common(card: &AgentCard, wanted: &InterfacePreferences)
     let interfaces = || card.supported_interfaces.iter();
     let offered = interfaces().map(|it| format!("{} {}", it.protocol_binding, it.protocol_version));
     let offered = offered.collect::<Vec<_>>().join(", ");
-    let supported = "JSONRPC, HTTP+JSON and GRPC, each in 1.0 and 0.3";
+    let supported = "JSONRPC, HTTP+JSON and GRPC, each in 1.0, 1.1 and 0.3";
     let message = match wanted.version {
         Some(version) if interfaces().any(|interface| Wire::of(interface).is_some()) => {
             format!("the agent cannot be called in A2A {version}; its card offers {offered}")

@@ -11,6 +11,7 @@
 //! # }
 //! ```
 
+mod ans;
 mod builder;
 mod cache;
 mod card;
@@ -26,6 +27,7 @@ mod extensions;
 mod failover;
 mod file;
 mod follow;
+mod generations;
 mod id;
 mod inspect;
 mod interface;
@@ -41,10 +43,12 @@ mod stream_error;
 mod turn_audit;
 mod wire;
 
+pub use ans::{AnsEnforcer, AnsRequirement, AnsTier};
 pub use builder::ClientBuilder;
 pub use client::Client;
 pub use contacts::{Contact, Contacts};
 pub use duta_oauth::OAuth;
+pub use duta_trust::wimse::WorkloadProof;
 pub use error::{ClientError, ClientErrorExt, ClientErrorKind, invalid_option};
 pub use events::Events;
 pub use ext::{ClientBuilderExt, ClientExt};

@@ -29,8 +29,10 @@ pub(crate) struct PinnedContact {
 impl Contacts {
     /// A client of the contact of this name, or else of the agent at this address.
     pub fn client(&self, agent: &str) -> Result<ClientBuilder, ClientError> {
-        let Some(Contact { url, .. }) = self.get(agent)? else { return Ok(Client::builder(agent)) };
-        let mut builder = Client::builder(&url);
+        let Some(Contact { url, ans, .. }) = self.get(agent)? else {
+            return Ok(Client::builder(agent));
+        };
+        let mut builder = ClientBuilder { ans, ..Client::builder(&url) };
         let (contacts, name) = (self.clone(), agent.to_owned());
         let contact = PinnedContact { contacts, name, url, reported: None.into() };
         builder.pin = Some(CardPin::Contact(contact.into()));

@@ -2,7 +2,7 @@
 //! fresher card, and after a wait.
 
 use duta_net::Connector;
-use duta_types::{Request, Response};
+use duta_types::{Request, Response, Version};
 use futures_util::StreamExt;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
@@ -87,12 +87,17 @@ async fn open(
     request: Request,
     after: Option<&str>,
 ) -> Result<Option<(ResumableEvent, ResumableEvents)>, ClientError> {
-    let subscribes = matches!(request, Request::SubscribeToTask(_));
+    let subscribes = matches!(&request, Request::SubscribeToTask(_));
+    // A subscription that goes on from a generation may be silent until the task changes.
+    let may_be_silent = transport.wire.version >= Version::V1_1
+        && matches!(&request, Request::SubscribeToTask(it) if it.last_seen_generation.is_some());
     let opening = async {
         let mut events = transport.open(request, after).await?;
         Ok(events.next().await.transpose()?.map(|first| (first, events)))
     };
-    if subscribes {
+    if may_be_silent {
+        return opening.await;
+    } else if subscribes {
         return timeout(transport.snapshot_wait(), opening).await.unwrap_or(Ok(None));
     }
     let cut = "the stream ended before its first event";

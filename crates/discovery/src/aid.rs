@@ -10,6 +10,7 @@ use duta_trust::{Jwk, JwkExt};
 use duta_types::Timestamp;
 use url::Url;
 
+use crate::adp::is_adp;
 use crate::dns_aid::{PROTOCOL, web_url};
 use crate::fetch::{TIMEOUT, fetch_request};
 use crate::{DiscoveredAgent, DiscoveryMethod, Dnssec, DomainSearch};
@@ -47,9 +48,7 @@ impl DomainSearch<'_> {
             Err(why) => return self.report(DiscoveryMethod::Aid, name, why),
         };
         // ADP keeps its own records under the same name.
-        let texts = Vec::from_iter(
-            answer.records.iter().filter(|it| !it.to_lowercase().starts_with("v=adp")),
-        );
+        let texts = Vec::from_iter(answer.records.iter().filter(|it| !is_adp(it)));
         if texts.is_empty() {
             return self.aid_fallback(domain).await;
         }

@@ -15,6 +15,8 @@ use hickory_resolver::proto::rr::{Name, RData, RecordType};
 use hickory_resolver::{Resolver, TokioResolver};
 use tokio::sync::OnceCell;
 
+use crate::dane::CertificateData;
+
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A client of one DNS server, or of the system's resolver.
@@ -95,6 +97,35 @@ impl Dns {
     pub(crate) async fn svcb_records(&self, name: &str) -> Result<DnsAnswer<SVCB>, String> {
         self.lookup_records(name, RecordType::SVCB, |data| match data {
             RData::SVCB(service) => Some(service.clone()),
+            _ => None,
+        })
+        .await
+    }
+
+    pub(crate) async fn tlsa_records(
+        &self,
+        name: &str,
+    ) -> Result<DnsAnswer<CertificateData>, String> {
+        self.lookup_records(name, RecordType::TLSA, |data| match data {
+            RData::TLSA(record) => Some(CertificateData {
+                usage: record.cert_usage.into(),
+                selector: record.selector.into(),
+                matching: record.matching.into(),
+                data: record.cert_data.clone(),
+            }),
+            _ => None,
+        })
+        .await
+    }
+
+    /// Looks up records of a type that the resolver does not know.
+    pub(crate) async fn raw_records(
+        &self,
+        name: &str,
+        kind: u16,
+    ) -> Result<DnsAnswer<Vec<u8>>, String> {
+        self.lookup_records(name, RecordType::Unknown(kind), |data| match data {
+            RData::Unknown { rdata, .. } => Some(rdata.anything.clone()),
             _ => None,
         })
         .await

@@ -8,7 +8,8 @@ use hickory_resolver::proto::rr::rdata::SVCB;
 use hickory_resolver::proto::rr::rdata::svcb::{SvcParamKey, SvcParamValue};
 use url::Url;
 
-use crate::fetch::{FetchFailure, fetch};
+use crate::fetch::{FetchedDocument, fetch};
+use crate::search::{CONCURRENT_LOOKUPS, MAX_AGENTS};
 use crate::{DigestStatus, DiscoveredAgent, DiscoveryMethod, Dnssec, DomainSearch};
 
 pub(crate) const INDEX: &str = "_index._agents";
@@ -19,10 +20,8 @@ pub(crate) const CAP_SHA256: u16 = 65401;
 pub(crate) const BAP: u16 = 65402;
 pub(crate) const WELL_KNOWN: u16 = 65409;
 
-const MAX_AGENTS: usize = 64;
 const MAX_ALIASES: usize = 4;
 const MAX_RECORDS: usize = 4;
-const CONCURRENT_LOOKUPS: usize = 8;
 
 /// What one SVCB record says about an agent.
 pub(crate) struct AgentServiceRecord {
@@ -161,10 +160,7 @@ impl DomainSearch<'_> {
                 agent.card_url.clone_from(&card);
                 self.card(&card, UrlSource::Untrusted).await
             }
-            Ok(other) if !other.is_card() => {
-                Err(FetchFailure::Absent(format!("{card} is not an agent card")))
-            }
-            fetched => fetched,
+            fetched => fetched.and_then(FetchedDocument::into_card),
         };
         self.add(agent, fetched).await;
     }

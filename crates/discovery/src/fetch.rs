@@ -6,14 +6,18 @@ use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use duta_net::{Connector, NetError, NetErrorKind, Request, UrlSource, display_url};
 use duta_types::AgentCard;
+use http::HeaderMap;
 use sha2::{Digest as _, Sha256};
 use url::Url;
+
+use crate::adp::AdpDocument;
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CARD_BYTES: usize = 8 << 20;
 
 pub(crate) struct FetchedDocument {
     pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
     pub(crate) body: Vec<u8>,
 }
 
@@ -28,6 +32,18 @@ impl FetchedDocument {
         AgentCard::from_json(&self.body).is_ok_and(|card| !card.supported_interfaces.is_empty())
     }
 
+    /// Itself, if it is a card.
+    pub(crate) fn into_card(self) -> Result<Self, FetchFailure> {
+        let what = match () {
+            () if self.is_card() => return Ok(self),
+            () if AdpDocument::parse(&self.body).is_some() => {
+                "is of an ADP agent, which does not speak A2A"
+            }
+            () => "is not an agent card",
+        };
+        Err(FetchFailure::Absent(format!("{} {what}", display_url(&self.url))))
+    }
+
     /// The digest that DNS-AID pins: that of the bytes served to a request with no version.
     pub(crate) fn digest(&self) -> String {
         BASE64.encode(Sha256::digest(&self.body))
@@ -36,9 +52,8 @@ impl FetchedDocument {
 
 /// The digest that a record needs to pin the card at `url`, which the user typed.
 pub async fn card_digest(connector: &Connector, url: &Url) -> Result<String, String> {
-    match fetch(connector, url, UrlSource::Operator).await {
-        Ok(fetched) if fetched.is_card() => Ok(fetched.digest()),
-        Ok(_) => Err(format!("{} is not an agent card", display_url(url))),
+    match fetch(connector, url, UrlSource::Operator).await.and_then(FetchedDocument::into_card) {
+        Ok(card) => Ok(card.digest()),
         Err(FetchFailure::Absent(why) | FetchFailure::Unreachable(why)) => Err(why),
     }
 }
@@ -67,6 +82,7 @@ pub(crate) async fn fetch_request(
     match status.as_u16() {
         200..300 => Ok(FetchedDocument {
             url,
+            headers: response.headers().clone(),
             body: response.bytes(MAX_CARD_BYTES).await.map_err(unreachable)?.into(),
         }),
         401 | 403 | 429 | 500.. => Err(FetchFailure::Unreachable(why)),

@@ -4,7 +4,7 @@ use duta_client::Inspection;
 use duta_trust::endpoint_proof::EndpointProof;
 use url::Url;
 
-use crate::Dnssec;
+use crate::{AnsVerdict, Dnssec};
 
 /// The agents of a domain, and the problems with its records.
 #[derive(Debug, Default)]
@@ -30,6 +30,10 @@ pub struct DiscoveredAgent {
     pub digest: DigestStatus,
     /// What its endpoint proved, if its record names a key.
     pub key_proof: Option<EndpointProof>,
+    /// Whether its record has certificate data, which its endpoint has matched.
+    pub has_named_certificate: bool,
+    /// How its card's server stands in ANS.
+    pub ans: AnsStatus,
     /// The card, or `None` if it could not be read. A problem then says why.
     pub card: Option<Inspection>,
 }
@@ -43,6 +47,25 @@ pub enum DiscoveryMethod {
     DnsAid,
     /// The TXT record at `_agent`, or the document that stands in for it.
     Aid,
+    /// An entry of the domain's AI Catalog.
+    AiCatalog,
+    /// An AIDISCA record.
+    Dan,
+    /// The TXT record at `_ans`.
+    Ans,
+    /// ADP's record or document. Such an agent does not speak A2A, so it is only ever a problem.
+    Adp,
+}
+
+/// How a server stands in ANS. One that is refused there gives no agent.
+#[derive(Clone, Debug)]
+pub enum AnsStatus {
+    /// DNS names no badge of its host.
+    Absent,
+    /// DNS or the server did not answer, or certificates are not verified.
+    Unchecked,
+    /// It has reached a tier.
+    Verified(AnsVerdict),
 }
 
 /// The result of checking a record's digest. A digest that does not match gives no agent.
@@ -74,6 +97,10 @@ impl DiscoveryMethod {
             Self::WellKnown => "well-known",
             Self::DnsAid => "dns-aid",
             Self::Aid => "aid",
+            Self::AiCatalog => "ai-catalog",
+            Self::Dan => "dan",
+            Self::Ans => "ans",
+            Self::Adp => "adp",
         }
     }
 }
@@ -87,6 +114,8 @@ impl DiscoveredAgent {
             dnssec: None,
             digest: DigestStatus::Absent,
             key_proof: None,
+            has_named_certificate: false,
+            ans: AnsStatus::Unchecked,
             card: None,
         }
     }

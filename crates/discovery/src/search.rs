@@ -9,9 +9,15 @@ use duta_net::{Connector, UrlSource, display_url};
 use url::Url;
 
 use crate::fetch::{FetchFailure, FetchedDocument, fetch};
-use crate::{DiscoveredAgent, DiscoveryMethod, DiscoveryProblem, DiscoveryResults, Dns, DnsDomain};
+use crate::{
+    DiscoveredAgent, DiscoveryMethod, DiscoveryProblem, DiscoveryResults, Dns, DnsDomain,
+    TransparencyLogs,
+};
 
 const MAX_PROBLEMS: usize = 100;
+/// How many agents of one list are looked up, and how many of those at once.
+pub(crate) const MAX_AGENTS: usize = 64;
+pub(crate) const CONCURRENT_LOOKUPS: usize = 8;
 
 /// One search of a domain.
 #[derive(Debug)]
@@ -19,19 +25,32 @@ pub struct DomainSearch<'a> {
     pub(crate) domain: &'a DnsDomain,
     pub(crate) dns: &'a Dns,
     pub(crate) connector: &'a Connector,
+    pub(crate) logs: TransparencyLogs,
     pub(crate) found: RefCell<DiscoveryResults>,
 }
 
 impl<'a> DomainSearch<'a> {
     /// A search that asks `dns`, and dials through `connector`.
     pub fn new(domain: &'a DnsDomain, dns: &'a Dns, connector: &'a Connector) -> Self {
-        Self { domain, dns, connector, found: RefCell::default() }
+        Self {
+            domain,
+            dns,
+            connector,
+            logs: TransparencyLogs::default(),
+            found: RefCell::default(),
+        }
+    }
+
+    /// Lets these logs vouch for agents in ANS.
+    pub fn trusting(self, logs: TransparencyLogs) -> Self {
+        Self { logs, ..self }
     }
 
     /// Runs the search, and returns what it finds within `time`.
     pub async fn run(self, time: Duration) -> DiscoveryResults {
+        let deadline = tokio::time::Instant::now() + time;
         let within = async |method, work: std::pin::Pin<Box<dyn Future<Output = ()> + '_>>| {
-            if tokio::time::timeout(time, work).await.is_err() {
+            if tokio::time::timeout_at(deadline, work).await.is_err() {
                 let domain = self.domain.url().host_str().unwrap_or_default();
                 self.report(method, domain, "the time ran out; raise --timeout");
             }
@@ -40,7 +59,12 @@ impl<'a> DomainSearch<'a> {
             within(DiscoveryMethod::WellKnown, Box::pin(self.well_known())),
             within(DiscoveryMethod::DnsAid, Box::pin(self.dns_aid())),
             within(DiscoveryMethod::Aid, Box::pin(self.aid())),
+            within(DiscoveryMethod::AiCatalog, Box::pin(self.ai_catalog())),
+            within(DiscoveryMethod::Dan, Box::pin(self.dan())),
+            within(DiscoveryMethod::Ans, Box::pin(self.ans())),
+            within(DiscoveryMethod::Adp, Box::pin(self.adp())),
         );
+        within(DiscoveryMethod::Ans, Box::pin(self.verify_agents())).await;
         let mut found = self.found.into_inner();
         found.agents.sort_by_key(|it| (it.method as u8, it.record.clone(), it.card_url.clone()));
         found.problems.sort_by_key(|it| (it.method as u8, it.record.clone()));
@@ -67,15 +91,25 @@ impl<'a> DomainSearch<'a> {
     ) -> Result<FetchedDocument, FetchFailure> {
         let mut first = None;
         for place in card_urls(url) {
-            let why = match fetch(self.connector, &place, url_source).await {
-                Ok(fetched) if fetched.is_card() => return Ok(fetched),
-                Ok(_) => format!("{} is not an agent card", display_url(&place)),
+            let why = match fetch(self.connector, &place, url_source)
+                .await
+                .and_then(FetchedDocument::into_card)
+            {
+                Ok(card) => return Ok(card),
                 Err(FetchFailure::Absent(why)) => why,
                 Err(unreachable) => return Err(unreachable),
             };
             first.get_or_insert(why);
         }
         Err(FetchFailure::Absent(first.unwrap_or_default()))
+    }
+
+    /// The user has named the domain itself, and no other address.
+    pub(crate) fn source_of(&self, url: &Url) -> UrlSource {
+        match url.origin() == self.domain.url().origin() {
+            true => UrlSource::Operator,
+            false => UrlSource::Untrusted,
+        }
     }
 
     /// Adds the agent that a record names, whether or not its card could be read.
@@ -85,7 +119,7 @@ impl<'a> DomainSearch<'a> {
         card: Result<FetchedDocument, FetchFailure>,
     ) {
         let inspection = match card {
-            Ok(FetchedDocument { url, body }) => {
+            Ok(FetchedDocument { url, body, .. }) => {
                 agent.card_url.clone_from(&url);
                 let read = inspect_card(self.connector, Some(self.domain.url()), Some(url), body);
                 read.await.map_err(|why| why.to_string())
@@ -106,9 +140,10 @@ impl<'a> DomainSearch<'a> {
         message: impl AsRef<str>,
     ) {
         let problems = &mut self.found.borrow_mut().problems;
-        if problems.len() < MAX_PROBLEMS {
-            let message = format!("{:.400}", message.as_ref());
-            problems.push(DiscoveryProblem { method, record: record.into(), message });
+        let (record, message) = (record.into(), format!("{:.400}", message.as_ref()));
+        let is_new = !problems.iter().any(|it| it.record == record && it.message == message);
+        if is_new && problems.len() < MAX_PROBLEMS {
+            problems.push(DiscoveryProblem { method, record, message });
         }
     }
 }

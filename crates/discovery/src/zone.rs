@@ -4,14 +4,23 @@ use std::collections::BTreeSet;
 
 use duta_trust::{Jwk, JwkExt};
 use duta_types::{AgentCard, SecurityScheme};
+use rustls_pki_types::CertificateDer;
+use rustls_pki_types::pem::PemObject;
 use url::Url;
 
 use crate::aid::{self, MAX_DESCRIPTION};
+use crate::ans;
+use crate::dan::{self, AIDISCA, AIINDEX, DanRecord, encode_index};
+use crate::dane::{CertificateData, PUBLIC_KEY, WHOLE_CERTIFICATE};
 use crate::dns_aid::{BAP, CAP, CAP_SHA256, INDEX, PROTOCOL, is_label};
 
 /// The time to live that AID recommends, in seconds.
 const TTL: u32 = 300;
 const MAX_STRING: usize = 255;
+/// How many skills a DAN record names, so that it stays small.
+const MAX_CAPABILITIES: usize = 16;
+const NEEDS_TLS: &str =
+    "DAN and ANS name a certificate, so `public_url` must be https, with a host's name";
 
 /// An agent to publish.
 #[derive(Debug)]
@@ -26,6 +35,21 @@ pub struct ZoneAgent<'a> {
     pub digest: Option<String>,
 }
 
+/// What a registry of ANS has given an agent.
+#[derive(Debug)]
+pub struct AnsRegistration {
+    /// Such as `1.0.0`.
+    pub version: String,
+    /// Its badge in the transparency log.
+    pub badge: Url,
+}
+
+impl ZoneAgent<'_> {
+    fn label(&self) -> String {
+        self.name.to_ascii_lowercase().replace('_', "-")
+    }
+}
+
 /// Writes DNS-AID records for all `agents`. AID has room for one agent, so its record names `main`,
 /// with `key` if there is one.
 pub fn zone(
@@ -36,7 +60,7 @@ pub fn zone(
 ) -> Result<String, String> {
     let (mut labels, mut lines) = (BTreeSet::new(), vec!["; DNS-AID".to_owned()]);
     for agent in agents {
-        let label = agent.name.to_ascii_lowercase().replace('_', "-");
+        let label = agent.label();
         if !is_label(&label) || !labels.insert(label.clone()) {
             return Err(format!(
                 "the agent {} gives no DNS label of its own; rename it",
@@ -60,6 +84,64 @@ pub fn zone(
         ));
     }
     Ok(lines.join("\n"))
+}
+
+/// Writes DAN's records, in the generic form of RFC 3597, for `agents` that [`zone`] has accepted.
+/// `pem` has the certificate that they are served with.
+pub fn dan_zone(domain: &str, agents: &[ZoneAgent<'_>], pem: &[u8]) -> Result<String, String> {
+    let line = |name: &str, kind, data: Vec<u8>| {
+        format!("{name}. {TTL} IN TYPE{kind} \\# {} {}", data.len(), hex::encode(data))
+    };
+    let (mut names, mut lines) = (Vec::new(), vec!["; DAN".to_owned()]);
+    for agent in agents {
+        let mut endpoints =
+            agent.card.supported_interfaces.iter().filter_map(|it| Url::parse(&it.url).ok());
+        let mut capabilities =
+            Vec::from_iter(agent.card.skills.iter().map(|skill| skill.id.as_str()));
+        capabilities.retain(|id| !id.contains(','));
+        capabilities.truncate(MAX_CAPABILITIES);
+        let record = DanRecord {
+            capabilities: capabilities.join(","),
+            endpoint: endpoints.find(|url| url.scheme() == "https").ok_or(NEEDS_TLS)?,
+            certificate: CertificateData::of(&first_certificate(pem)?, PUBLIC_KEY)?,
+            card: Some(agent.card_url.clone()),
+        };
+        let name = names.push_mut(format!("{}.{}.{domain}", agent.label(), dan::LABEL));
+        lines.push(line(name, AIDISCA, record.encode()?));
+    }
+    lines.push(line(&format!("{}.{domain}", dan::LABEL), AIINDEX, encode_index(&names)?));
+    Ok(lines.join("\n"))
+}
+
+/// Writes the records of ANS, which belong at the host of `agent` itself.
+pub fn ans_zone(
+    agent: &ZoneAgent<'_>,
+    registration: &AnsRegistration,
+    pem: &[u8],
+) -> Result<String, String> {
+    let (url, version) = (&agent.card_url, registration.version.trim_start_matches('v'));
+    let host =
+        url.domain().filter(|_| url.scheme() == "https").ok_or(NEEDS_TLS)?.trim_end_matches('.');
+    if duta_trust::ans_host(&format!("ans://v{version}.{host}")) != Some(host) {
+        return Err(format!("{version:?} is not a version like 1.0.0"));
+    }
+    let txt = |label, text: String, url: &Url| {
+        let text = format!("{text}; url={}", url.as_str().replace(';', "%3B"));
+        format!("{label}.{host}. {TTL} IN TXT {}", strings(text.chars().map(String::from)))
+    };
+    let certificate = CertificateData::of(&first_certificate(pem)?, WHOLE_CERTIFICATE)?;
+    let lines = [
+        "; ANS".to_owned(),
+        txt(ans::LABEL, format!("v=ans1; version=v{version}; p={PROTOCOL}; mode=direct"), url),
+        txt(ans::BADGE_LABEL, format!("v=ans-badge1; version=v{version}"), &registration.badge),
+        format!("_{}._tcp.{host}. {TTL} IN TLSA {certificate}", url.port().unwrap_or(443)),
+    ];
+    Ok(lines.join("\n"))
+}
+
+fn first_certificate(pem: &[u8]) -> Result<CertificateDer<'static>, &'static str> {
+    CertificateDer::from_pem_slice(pem)
+        .map_err(|_| "the certificate's file holds no PEM certificate")
 }
 
 fn service(ZoneAgent { card_url, digest, .. }: &ZoneAgent<'_>) -> Result<String, String> {

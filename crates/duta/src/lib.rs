@@ -42,6 +42,8 @@
 //! | `config` | [`ConfigFile`]. It turns on every feature but `client` |
 
 #[cfg(feature = "client")]
+pub use duta_client::WorkloadProof;
+#[cfg(feature = "client")]
 pub use duta_client::{
     Client, ClientBuilder, ClientError, ClientErrorKind, Events, Notification, OAuth, WebhookError,
     WebhookReceiver,
@@ -61,7 +63,7 @@ pub use duta_runtime::{BoundServer, Server, ServerError};
 #[cfg(feature = "server")]
 pub use duta_server::{
     ApiKey, Auth, Body, Extension, HostCaller, Issuer, Rate, RateError, RequestLimits, Service,
-    SettingsError, Signer, Tls,
+    SettingsError, Signer, Tls, TrustDomain,
 };
 #[cfg(feature = "server")]
 pub use duta_skills::publish::{Access, PublishError, Publisher, SkillSettings, SourceAgent};
@@ -85,6 +87,8 @@ pub use duta_sources::{ClientCredential, SourceOAuth};
 pub use duta_store::OpenError;
 #[cfg(feature = "postgres")]
 pub use duta_store::{DatabaseUrl, DatabaseUrlError};
+#[cfg(all(feature = "server", not(feature = "client")))]
+pub use duta_trust::wimse::WorkloadProof;
 #[cfg(feature = "server")]
 pub use duta_trust::{CallExpression, KeyringError, Rule, RuleError};
 
@@ -111,15 +115,15 @@ pub mod types {
     pub use duta_types::{
         AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentInterface,
         AgentProvider, AgentSkill, ApiKeySecurityScheme, Artifact, AuthenticationInfo, Binding,
-        Budget, CancelTaskRequest, Content, Error, ErrorKind, GetTaskRequest,
+        Budget, CancelTaskRequest, Content, Error, ErrorKind, Generation, GetTaskRequest,
         HttpAuthSecurityScheme, Json, JsonError, ListTaskPushNotificationConfigsRequest,
         ListTaskPushNotificationConfigsResponse, ListTasksRequest, ListTasksResponse, Message,
         Metadata, Money, MutualTlsSecurityScheme, OAuth2SecurityScheme, OAuthFlow, OAuthFlows,
         OpenIdConnectSecurityScheme, Part, Role, SecurityRequirement, SecurityScheme,
-        SendMessageConfiguration, SendMessageRequest, SendMessageResponse, StreamResponse,
-        StringList, SubscribeToTaskRequest, Task, TaskArtifactUpdateEvent,
-        TaskPushNotificationConfig, TaskState, TaskStatus, TaskStatusUpdateEvent, Timestamp,
-        Version,
+        SendMessageConfiguration, SendMessageRequest, SendMessageResponse, StreamError,
+        StreamResponse, StringList, SubscribeToTaskRequest, Task, TaskArtifactUpdateEvent,
+        TaskMessageUpdateEvent, TaskPushNotificationConfig, TaskState, TaskStatus,
+        TaskStatusUpdateEvent, TimelineEntry, Timestamp, Version,
     };
 }
 

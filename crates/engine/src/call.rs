@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::caller::Grants;
 use crate::ext::*;
+use crate::log::TaskView;
 use crate::overload::Reservation;
 use crate::telemetry::RequestTrace;
 use crate::{Caller, Owner, Turn};
@@ -60,6 +61,11 @@ impl AgentCall {
             refusal: None,
             skill: None,
         }
+    }
+
+    /// All that the caller's version shows of a task.
+    pub(crate) fn view(&self) -> TaskView {
+        TaskView::of(self.version)
     }
 }
 

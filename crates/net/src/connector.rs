@@ -4,19 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::HOST;
-use http::{HeaderValue, Method};
+use http::{HeaderMap, HeaderValue, Method};
 use tokio::time::{Instant, timeout};
 use tower_http::decompression::Decompression;
 use tower_service::Service;
 use url::{Position, Url};
 
 use crate::error::is_unprocessed;
+use crate::hooks::{CheckedHost, RequestSigner};
 use crate::pool::{ClientPool, DialPolicy, HttpClient, HttpMode};
 use crate::proxy::{OutboundProxies, ProxyRoute};
 use crate::request::uri_of;
 use crate::response::before;
 use crate::tls::{self, TlsMode};
-use crate::{Egress, HostLookup, NetError, NetErrorKind, Request, Response, redirect};
+use crate::{Egress, HostLookup, NetError, NetErrorKind, Request, Response, ServerCheck, redirect};
 
 /// How often a request is sent again that an HTTP/2 peer has said it did not act on.
 const MAX_RESENDS: usize = 2;
@@ -41,6 +42,7 @@ pub struct Connector {
     pool_with_certificate: Option<Arc<ClientPool>>,
     tls: TlsMode,
     proxies: OutboundProxies,
+    signer: Option<RequestSigner>,
 }
 
 impl Connector {
@@ -52,7 +54,13 @@ impl Connector {
             NetError::new(NetErrorKind::Connect, format!("cannot set up HTTP: {error}"))
         })?;
         let (pool, proxies) = (Arc::new(pool), OutboundProxies::from_environment());
-        Ok(Self { pool, pool_with_certificate: None, tls: TlsMode::Verified, proxies })
+        Ok(Self {
+            pool,
+            pool_with_certificate: None,
+            tls: TlsMode::Verified,
+            proxies,
+            signer: None,
+        })
     }
 
     /// Accepts any TLS certificate. For development only.
@@ -75,11 +83,40 @@ impl Connector {
         Some(Self { pool_with_certificate: Some(Arc::new(pool)), ..self })
     }
 
-    /// Finds hosts through `lookup`, and uses no proxy. It comes after [`trusting`](Self::trusting).
+    /// Finds hosts through `lookup`, and uses no proxy.
     pub fn resolving(self, lookup: Arc<dyn HostLookup>) -> Self {
         let mut pool = self.pool.fork();
         pool.lookup = Some(lookup);
         Self { pool: Arc::new(pool), ..self }.with_proxies(OutboundProxies::default())
+    }
+
+    /// Sends `host` nothing until `check` has passed its certificate, and follows none of its
+    /// redirects to other hosts. It comes before [`presenting`](Self::presenting).
+    pub fn checking(self, host: &str, check: Arc<dyn ServerCheck>) -> Self {
+        let mut pool = self.pool.fork();
+        pool.checked = Some(CheckedHost { host: host.to_owned(), check });
+        Self { pool: Arc::new(pool), ..self }
+    }
+
+    /// Has `sign` add to the headers of each request for an operator's URL, each time that it is sent.
+    pub fn signing(
+        self,
+        sign: impl Fn(&Method, &Url, &[u8], &mut HeaderMap) -> Result<(), String>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        Self { signer: Some(RequestSigner(Arc::new(sign))), ..self }
+    }
+
+    /// Whether a server's certificate must lead to a trusted CA.
+    pub fn verifies_certificates(&self) -> bool {
+        self.tls == TlsMode::Verified
+    }
+
+    /// Whether it holds the host of `url` to a [check](Self::checking).
+    pub fn checks(&self, url: &Url) -> bool {
+        self.pool.checked.as_ref().is_some_and(|it| it.is(url.host_str().unwrap_or_default()))
     }
 
     /// The private addresses that it lets an untrusted URL name.
@@ -109,6 +146,10 @@ impl Connector {
         while let Some(location) = request.redirect_location(&response) {
             redirects += 1;
             let target = redirect::target(&request.url, location, redirects)?;
+            if self.checks(&request.url) && !self.checks(&target) {
+                let why = "the host is verified, but redirects to another";
+                return Err(NetError::new(NetErrorKind::Redirect, why));
+            }
             if target.origin() != request.url.origin() {
                 url_source = UrlSource::Untrusted;
             }
@@ -178,6 +219,10 @@ impl Connector {
         let (started, mut resends) = (Instant::now(), 0..MAX_RESENDS);
         let error = loop {
             let mut outgoing = request.to_http(uri.clone());
+            if let (Some(RequestSigner(sign)), UrlSource::Operator) = (&self.signer, url_source) {
+                sign(&request.method, url, &request.body, outgoing.headers_mut())
+                    .map_err(|why| NetError::new(NetErrorKind::Connect, why))?;
+            }
             if let Some(proxy) = proxy.filter(|_| tls == TlsMode::Unused) {
                 proxy.authorize(outgoing.headers_mut());
             }

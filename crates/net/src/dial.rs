@@ -17,6 +17,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tower_service::Service;
 
 use crate::error::BoxError;
+use crate::hooks::{CheckedHost, ServerRefused};
 use crate::proxy::Proxy;
 use crate::resolver::GuardedResolver;
 
@@ -25,7 +26,7 @@ pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub(crate) struct Dialer(Arc<(Route, TlsConnector)>);
+pub(crate) struct Dialer(Arc<(Route, TlsConnector)>, Option<CheckedHost>);
 
 enum Route {
     Direct(HttpConnector<GuardedResolver>),
@@ -55,16 +56,24 @@ impl Dialer {
         tcp.set_keepalive_retries(Some(3));
         #[cfg(target_os = "linux")]
         tcp.set_tcp_user_timeout(Some(KEEP_ALIVE * 2));
-        Self(Arc::new((Route::Direct(tcp), tls)))
+        Self(Arc::new((Route::Direct(tcp), tls)), None)
     }
 
     /// A dialer that goes through `proxy`, which this one reaches.
     pub(crate) fn through(self, proxy: Proxy, tls: TlsConnector) -> Self {
-        Self(Arc::new((Route::Proxied(proxy, self), tls)))
+        Self(Arc::new((Route::Proxied(proxy, self), tls)), None)
+    }
+
+    pub(crate) fn checking(self, checked: Option<CheckedHost>) -> Self {
+        Self(self.0, checked)
     }
 
     async fn dial(&self, target: Uri) -> Result<Stream, BoxError> {
         let ((route, tls), needs_tls) = (&*self.0, target.scheme() == Some(&Scheme::HTTPS));
+        let checked = self.1.as_ref().filter(|it| it.is(target.host().unwrap_or_default()));
+        if checked.is_some() && !needs_tls {
+            return Err(ServerRefused("it must be verified, which needs https".to_owned()).into());
+        }
         let stream = match route {
             Route::Direct(tcp) => Stream::new(tcp.clone().call(target.clone()).await?.into_inner()),
             Route::Proxied(proxy, dialer) if proxy.is_socks() || needs_tls => {
@@ -79,7 +88,13 @@ impl Dialer {
             return Ok(stream);
         }
         let name = ServerName::try_from(bare_host(&target).to_owned())?;
-        Ok(Stream::new(tls.connect(name, stream).await?))
+        let stream = tls.connect(name, stream).await?;
+        if let Some(CheckedHost { check, .. }) = checked {
+            let chain = stream.get_ref().1.peer_certificates().filter(|chain| !chain.is_empty());
+            let chain = chain.ok_or("it has no certificate")?.to_vec();
+            check.check(target.port_u16().unwrap_or(443), &chain).await.map_err(ServerRefused)?;
+        }
+        Ok(Stream::new(stream))
     }
 }
 

@@ -7,6 +7,8 @@ use h2::Reason;
 use hyper_util::client::legacy;
 use url::Url;
 
+use crate::hooks::ServerRefused;
+
 const CA_AS_LEAF: &str = "its certificate is marked as a CA's, which a server's own may not be. Make it \
     again with `openssl req -x509 -addext basicConstraints=critical,CA:FALSE -addext subjectAltName=DNS:HOST`";
 
@@ -100,6 +102,9 @@ impl NetError {
         let origin = origin(url);
         if cause.is::<NoAllowedAddress>() {
             Self::private(url)
+        } else if cause.is::<ServerRefused>() {
+            let message = format!("{origin} is refused: {cause}");
+            Self { is_bad_server_certificate: true, ..Self::new(NetErrorKind::Connect, message) }
         } else if let Some(alert) = certificate_alert(&cause.to_string()) {
             // In TLS 1.3 this comes after the request has left, but the server has read none of it.
             let message = match alert {

@@ -5,18 +5,19 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use foldhash::HashMap;
 use http_body_util::Full;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rustix::process::{Resource, getrlimit};
 use tokio_rustls::rustls;
 
 use crate::dial::Dialer;
+use crate::hooks::{CHECKED_FOR, CheckedHost};
 use crate::lookup::FOR_STRANGERS;
 use crate::proxy::Proxy;
 use crate::resolver::{self, GuardedResolver};
@@ -62,7 +63,10 @@ pub(crate) struct ClientPool {
     pub(crate) egress: Arc<Egress>,
     pub(crate) tls: TlsSettings,
     pub(crate) lookup: Option<Arc<dyn HostLookup>>,
+    pub(crate) checked: Option<CheckedHost>,
     clients: RwLock<HashMap<ClientKey, Arc<HttpClient>>>,
+    /// When the oldest of the clients can have been made.
+    since: Mutex<Instant>,
 }
 
 /// What tells clients apart. The last field says whether it uses a proxy, of which each scheme has one.
@@ -71,13 +75,21 @@ type ClientKey = (DialPolicy, TlsMode, HttpMode, bool);
 impl ClientPool {
     pub(crate) fn new(egress: Egress) -> Self {
         let (egress, tls) = (Arc::new(egress), TlsSettings::default());
-        Self { egress, tls, lookup: None, clients: RwLock::default() }
+        Self {
+            egress,
+            tls,
+            lookup: None,
+            checked: None,
+            clients: RwLock::default(),
+            since: Instant::now().into(),
+        }
     }
 
-    /// A pool with the same allow list and CA certificates, and with no clients yet.
+    /// A pool with the same settings, but with no client certificate and no clients yet.
     pub(crate) fn fork(&self) -> Self {
         let tls = TlsSettings { identity: None, ..self.tls.clone() };
-        Self { tls, ..Self::new(Egress::clone(&self.egress)) }
+        let (lookup, checked) = (self.lookup.clone(), self.checked.clone());
+        Self { tls, lookup, checked, ..Self::new(Egress::clone(&self.egress)) }
     }
 
     pub(crate) fn client(
@@ -88,11 +100,23 @@ impl ClientPool {
         proxy: Option<&Proxy>,
     ) -> Result<Arc<HttpClient>, rustls::Error> {
         let key = (dial_policy, tls, http, proxy.is_some());
+        if self.checked.is_some() {
+            self.drop_old_clients();
+        }
         if let Some(client) = self.clients.read().get(&key) {
             return Ok(Arc::clone(client));
         }
-        let client = Arc::new(build(http, self.dialer(key, proxy)?));
+        let client = Arc::new(build(http, self.dialer(key, proxy)?.checking(self.checked.clone())));
         Ok(Arc::clone(self.clients.write().entry(key).or_insert(client)))
+    }
+
+    /// A server that passed its check may have been revoked since.
+    fn drop_old_clients(&self) {
+        let mut since = self.since.lock();
+        if since.elapsed() > CHECKED_FOR {
+            *since = Instant::now();
+            self.clients.write().clear();
+        }
     }
 
     pub(crate) async fn addresses(&self, name: &str) -> std::io::Result<Vec<IpAddr>> {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use duta_engine::ext::*;
 use duta_engine::{AgentCall, Caller, StreamEnd, StreamReply, TaskRead};
 use duta_types::mcp::ROUND;
-use duta_types::{Error, Request, Response, Version};
+use duta_types::{Error, Generation, GetTaskRequest, Request, Response, Version};
 use futures_util::TryFutureExt;
 
 use crate::admission::Lane;
@@ -38,6 +38,7 @@ async fn dispatch_with_extensions(
     mut request: Box<Request>,
     version: Version,
 ) -> Result<CallOutput, Error> {
+    request.restrict_to(version);
     request.validate()?;
     let refusal = wait_to_start(exchange, &caller, &request).await?;
     let tenant = Some(request.tenant_mut().as_str()).filter(|tenant| !tenant.is_empty());
@@ -88,6 +89,9 @@ async fn dispatch_with_extensions(
         *request,
         Request::GetTask(_) | Request::ListTasks(_) | Request::GetExtendedAgentCard(_)
     );
+    if let Request::GetTask(GetTaskRequest { id, current_generation: Some(seen), .. }) = &*request {
+        Box::pin(long_poll(exchange, &call, id, *seen)).await?;
+    }
     let output = perform(exchange, &call, &cards, request).await?;
     // Many reads may be under way at once, and none is counted before its reply is.
     if is_read && !matches!(output, CallOutput::Encoded(_)) {
@@ -128,6 +132,24 @@ async fn wait_to_start(
     }
 }
 
+/// Waits a while for a task to pass the generation `seen`, unless the server is overloaded.
+async fn long_poll(
+    exchange: Exchange<'_>,
+    call: &AgentCall,
+    id: &str,
+    seen: Generation,
+) -> Result<(), Error> {
+    if exchange.report.lock().admission.as_ref().is_some_and(|it| it.refusal.is_some()) {
+        return Ok(());
+    }
+    let signed_out =
+        exchange.state.authenticator.when_credential_ends(exchange.head, call.caller.clone());
+    tokio::select! {
+        changed = exchange.engine.wait_for_change(call, id, seen) => changed,
+        error = signed_out => Err(error),
+    }
+}
+
 async fn perform(
     exchange: Exchange<'_>,
     call: &AgentCall,
@@ -150,6 +172,10 @@ async fn perform(
         Request::GetTask(get) => Response::Task(engine.get(call, get).await?),
         Request::ListTasks(list) => Response::Tasks(engine.list(call, list).await?),
         Request::CancelTask(cancel) => Response::Task(Box::pin(engine.cancel(call, cancel)).await?),
+        Request::SubscribeToTask(subscribe) if let Some(seen) = subscribe.last_seen_generation => {
+            let events = Box::pin(engine.resume(call, &subscribe.id, seen)).await?;
+            return Ok(CallOutput::Stream(StreamReply::Task(events)));
+        }
         Request::SubscribeToTask(subscribe) => {
             // 0.3 marks the end of a turn as `final`, and its clients read no further.
             let (after, until) = match call.version {

@@ -69,7 +69,7 @@ pub enum SettingsError {
     #[error("`root` is {0:?}, but there is no such agent")]
     UnknownRoot(String),
     /// No version is served.
-    #[error("`versions` must list \"1.0\", \"0.3\" or both")]
+    #[error("`versions` must list one or more of \"1.0\", \"1.1\" and \"0.3\"")]
     NoVersions,
     /// An issuer or a workload cannot be used, or two ways to sign in do not go together.
     #[error("{0}")]

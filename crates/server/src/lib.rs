@@ -36,8 +36,8 @@ pub use admin::{
     AdminAccess, AdminSettings, Operator, ServerReport, SourceReport, SourceState, serve_admin,
 };
 pub use admission::{
-    ApiKey, Auth, HostCaller, Issuer, LONG_KEY_BYTES, Rate, RateError, Signer, check_api_key,
-    check_issuer,
+    ApiKey, Auth, AuthExt, CertificateCheck, HostCaller, Issuer, LONG_KEY_BYTES, Rate, RateError,
+    Signer, TrustDomain, check_api_key, check_issuer,
 };
 pub use body::Body;
 pub use config_status::{ConfigStatus, SourceStatus};

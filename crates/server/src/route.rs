@@ -17,6 +17,7 @@ pub(crate) fn is_reserved(name: &str) -> bool {
 pub(crate) enum Route<'a> {
     Ping,
     Card,
+    AiCatalog,
     Keys,
     /// The metadata of the protected resource at this path.
     Resource(&'a str),
@@ -70,6 +71,7 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
     match path.split_once('/').unwrap_or((path, "")) {
         ("", _) => post(method, Route::Call(CallTarget::JsonRpc)),
         (".well-known", "agent-card.json" | "agent.json") => get(method, Route::Card),
+        (".well-known", "ai-catalog.json") => get(method, Route::AiCatalog),
         (".well-known", "jwks.json") => get(method, Route::Keys),
         (".well-known", "oauth-protected-resource") => get(method, Route::Resource("")),
         (".well-known", name)

@@ -21,7 +21,7 @@ use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode};
 use parking_lot::Mutex;
 
-use crate::admission::challenge;
+use crate::admission::{SignatureContext, challenge};
 use crate::binding::{self, CallReport, Exchange, RequestBody, Upload};
 use crate::card::{self, AgentLocation};
 use crate::reply::{self, JSON, Reply};
@@ -115,7 +115,12 @@ impl Service {
             if let (Route::Connect(step), Ok(())) = (route, &guarded) {
                 return Box::pin(step.serve(state, &self.0.engine, head)).await;
             }
-            let document = guarded.and_then(|()| self.document(state, head, peer, agent, route));
+            let document = match guarded {
+                Ok(()) if (route, agent) == (Route::AiCatalog, None) => {
+                    Box::pin(self.ai_catalog(state, head, peer)).await
+                }
+                _ => guarded.and_then(|()| self.document(state, head, peer, agent, route)),
+            };
             return document.unwrap_or_else(|error| reply::error(JSON, &error));
         };
         let report = &Mutex::new(CallReport::of(head));
@@ -190,7 +195,7 @@ impl Service {
                 reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
                 Some(reply)
             }
-            Route::Connect(_) | Route::Call(_) | Route::Unknown => None,
+            Route::AiCatalog | Route::Connect(_) | Route::Call(_) | Route::Unknown => None,
         };
         found.ok_or_else(|| {
             Error::new(ErrorKind::MethodNotFound, format!("nothing is at this path. {HINT}"))
@@ -219,6 +224,22 @@ impl Service {
             reply.headers_mut().extend(proof.unwrap_or_default());
         }
         Ok(reply)
+    }
+
+    /// Anyone may ask for the catalog, but a credential that is sent must be good.
+    async fn ai_catalog(
+        &self,
+        state: &ServerState,
+        head: &Parts,
+        peer: Option<IpAddr>,
+    ) -> Result<Reply, Error> {
+        let (authenticator, mut caller) = (&state.authenticator, None);
+        if authenticator.may_admit(head) {
+            let context = SignatureContext { url: state.stated_url(), engine: &self.0.engine };
+            let signed_in = authenticator.authenticate(head, peer, context).await?.caller;
+            authenticator.check_rate(caller.insert(signed_in))?;
+        }
+        Ok(card::ai_catalog::reply(state, &state.url(head, peer)?, caller.as_ref()))
     }
 
     fn ping(&self) -> Reply {

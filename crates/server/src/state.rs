@@ -9,7 +9,7 @@ use axum::extract::OriginalUri;
 use duta_engine::ext::*;
 use duta_engine::{AnyAgent, Caller, Profile, StartContext, Store};
 use duta_net::Connector;
-use duta_types::{AgentCard, Error, ErrorKind, Version};
+use duta_types::{AgentCard, Error, ErrorKind, Version, VersionExt};
 use http::request::Parts;
 use parking_lot::RwLock;
 use tokio_util::task::TaskTracker;
@@ -144,7 +144,7 @@ impl ServerState {
     ) -> Result<Self, SettingsError> {
         settings.public_url.as_deref().map(check_url).transpose()?;
         let versions = &mut settings.versions;
-        versions.sort_unstable_by(|a, b| b.cmp(a));
+        versions.sort_unstable_by_key(|version| version.rank());
         versions.dedup();
         if versions.is_empty() {
             return Err(SettingsError::NoVersions);

@@ -41,6 +41,19 @@ pub(crate) fn connector(
     shared.clone().trusting(&pem).ok_or_else(|| unusable("it holds no PEM certificate"))
 }
 
+/// Returns `connector`, which then proves the workload identity of `settings`, if they have one.
+#[cfg(any(feature = "mcp", feature = "openapi"))]
+pub(crate) fn signing(
+    connector: duta_net::Connector,
+    settings: &CredentialSettings,
+) -> Result<duta_net::Connector, SourceError> {
+    let Some(([token, key], proof)) = &settings.workload else { return Ok(connector) };
+    let identity = duta_trust::wimse::WorkloadIdentity::open(token, key, *proof)
+        .map_err(SourceError::Setting)?;
+    Ok(connector
+        .signing(move |method, url, body, headers| identity.prove(method, url, body, headers)))
+}
+
 /// Parses the source's `url`, which the error calls `setting`.
 #[cfg(any(feature = "mcp", feature = "openapi"))]
 pub(crate) fn parse_url(setting: &str, url: &str) -> Result<Url, SourceError> {

@@ -93,6 +93,18 @@ macro_rules! impl_http_setters {
                 self
             }
 
+            /// Signs in by WIMSE, with the workload identity token in the file `token`, and its
+            /// private key in the file `key`. Both are read again when they change.
+            pub fn workload_identity(
+                mut self,
+                token: impl Into<std::path::PathBuf>,
+                key: impl Into<std::path::PathBuf>,
+                proof: duta_trust::wimse::WorkloadProof,
+            ) -> Self {
+                self.credentials.workload = Some(([token.into(), key.into()], proof));
+                self
+            }
+
             /// Also trusts the CAs in this PEM file.
             pub fn ca_cert(mut self, file: impl Into<std::path::PathBuf>) -> Self {
                 self.ca_cert = Some(file.into());

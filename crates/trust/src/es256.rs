@@ -42,6 +42,18 @@ impl Es256Key {
         )
     }
 
+    /// The key with this private `scalar` and this `point`, in SEC 1's uncompressed form.
+    pub(crate) fn from_numbers(scalar: &[u8], point: &[u8]) -> Option<Self> {
+        EcdsaKeyPair::from_private_key_and_public_key(&ES256, scalar, point)
+            .ok()
+            .map(Self::from_pair)
+    }
+
+    pub(crate) fn signature(&self, message: &[u8]) -> Vec<u8> {
+        let signature = self.pair.sign(&SystemRandom::new(), message);
+        signature.expect("the system has randomness").as_ref().to_vec()
+    }
+
     fn from_pair(pair: EcdsaKeyPair) -> Self {
         let public = Jwk::p256(pair.public_key().as_ref()).expect("it is on that curve");
         Self { pair, public }
@@ -64,8 +76,7 @@ impl Es256KeyExt for Es256Key {
         let header = json!({ "alg": "ES256", "typ": kind, "kid": self.public.id() }).to_string();
         let claims = serde_json::to_vec(claims).expect("claims always serialise");
         let signed = format!("{}.{}", BASE64.encode(header), BASE64.encode(claims));
-        let signature = self.pair.sign(&SystemRandom::new(), signed.as_bytes());
-        format!("{signed}.{}", BASE64.encode(signature.expect("the system has randomness")))
+        format!("{signed}.{}", BASE64.encode(self.signature(signed.as_bytes())))
     }
 }
 

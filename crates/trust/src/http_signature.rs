@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use duta_types::Timestamp;
 use http::{HeaderMap, HeaderValue, Method};
-use sfv::{BareItem, Dictionary, FieldType, InnerList, Item, ListEntry, Parser};
+use sfv::{BareItem, Dictionary, FieldType, InnerList, Item, ListEntry, Parameters, Parser};
 use sha2::{Digest, Sha256, Sha512};
 use url::{Position, Url};
 
@@ -121,13 +121,15 @@ impl SignatureProfile {
 
     pub(crate) fn find(&self, headers: &HeaderMap) -> Result<SignatureInput, SignatureError> {
         let inputs = dictionary(headers, "signature-input")?;
-        let tagged = inputs.iter().find_map(|(label, entry)| match entry {
+        let mut tagged = inputs.iter().filter_map(|(label, entry)| match entry {
             ListEntry::InnerList(input) if text(input, "tag") == Some(self.tag) => {
                 Some(SignatureInput::of(label.as_str(), input))
             }
             _ => None,
         });
-        tagged.ok_or(SignatureError::Missing(self.tag))?.ok_or(SignatureError::Malformed)
+        let first = tagged.next().ok_or(SignatureError::Missing(self.tag))?;
+        let first = first.ok_or(SignatureError::Malformed)?;
+        Ok(SignatureInput { is_alone: tagged.next().is_none(), ..first })
     }
 }
 
@@ -151,7 +153,10 @@ pub(crate) struct SignatureInput {
     pub(crate) key_id: String,
     pub(crate) nonce: Option<String>,
     created: i64,
-    expires: Option<i64>,
+    pub(crate) expires: Option<i64>,
+    pub(crate) parameters: Parameters,
+    /// Whether no other signature has its tag.
+    pub(crate) is_alone: bool,
 }
 
 impl SignatureInput {
@@ -162,10 +167,12 @@ impl SignatureInput {
             label: label.to_owned(),
             input: vec![ListEntry::InnerList(input.clone())].serialize()?,
             covered: covered.collect::<Option<_>>()?,
-            key_id: text(input, "keyid")?.to_owned(),
+            key_id: text(input, "keyid").unwrap_or_default().to_owned(),
             nonce: text(input, "nonce").map(str::to_owned),
             created: time("created")?,
             expires: time("expires"),
+            parameters: input.params.clone(),
+            is_alone: true,
         })
     }
 }
@@ -186,13 +193,17 @@ impl UnverifiedSignature {
 
     /// Checks that `key` made it. The key decides the algorithm, whatever the request says.
     pub fn verify(&self, key: &Jwk) -> Result<(), SignatureError> {
-        let matches = key.verifies(self.base.as_bytes(), &self.signature);
+        self.verify_as("EdDSA", key)
+    }
+
+    pub(crate) fn verify_as(&self, algorithm: &str, key: &Jwk) -> Result<(), SignatureError> {
+        let matches = key.verifies_as(algorithm, self.base.as_bytes(), &self.signature);
         if matches { Ok(()) } else { Err(SignatureError::Mismatch) }
     }
 }
 
 /// The text that is signed (§2.5).
-fn base<'a>(
+pub(crate) fn base<'a>(
     components: impl IntoIterator<Item = &'a str>,
     input: &str,
     RequestTarget { method, url }: RequestTarget<'_>,

@@ -90,6 +90,11 @@ impl Jwk {
         &self.kid
     }
 
+    /// The algorithm that it says it is for, which may be none.
+    pub(crate) fn algorithm(&self) -> &str {
+        &self.alg
+    }
+
     /// Its SHA-256 thumbprint (RFC 7638), which no other key can claim.
     pub fn thumbprint(&self) -> String {
         let members = serde_json_canonicalizer::to_vec(&self.bare());

@@ -28,6 +28,10 @@ impl SigningKey {
         Ed25519KeyPair::from_pkcs8(document.secret_pkcs8_der()).ok().map(Self::of)
     }
 
+    pub(crate) fn from_seed(seed: &[u8]) -> Option<Self> {
+        Ed25519KeyPair::from_seed_unchecked(seed).ok().map(Self::of)
+    }
+
     fn of(pair: Ed25519KeyPair) -> Self {
         Self { public: Jwk::ed25519(pair.public_key().as_ref()), pair }
     }

@@ -1,6 +1,7 @@
 //! Keys, signatures, access tokens, rules, redaction and the audit trail's format. The cryptography
 //! itself is `aws-lc-rs`'s.
 
+mod ans_name;
 pub mod audit;
 pub mod card;
 pub mod endpoint_proof;
@@ -22,7 +23,9 @@ pub mod text_file;
 pub mod token;
 pub mod web_bot_auth;
 pub mod webhook;
+pub mod wimse;
 
+pub use ans_name::ans_host;
 pub use es256::{Es256Key, Es256KeyExt};
 pub use file_stamp::FileStamp;
 pub use jwk::{Jwk, JwkExt, JwkSet};

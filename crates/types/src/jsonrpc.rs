@@ -81,7 +81,7 @@ impl<'a> RequestEnvelope<'a> {
             return Err(Error::new(ErrorKind::InvalidParams, "`params` must be an object"));
         }
         match version {
-            Version::V1_0 => Request::decode(operation, self.params.as_bytes()),
+            Version::V1_0 | Version::V1_1 => Request::decode(operation, self.params.as_bytes()),
             Version::V0_3 => v03::read_request(operation, self.params.as_bytes()),
         }
     }
@@ -90,7 +90,7 @@ impl<'a> RequestEnvelope<'a> {
 /// Writes the reply to a call that does not stream.
 pub fn write_response(out: &mut Vec<u8>, id: &RequestId, response: Response, version: Version) {
     match version {
-        Version::V1_0 => write_reply(out, id, "result", &response),
+        Version::V1_0 | Version::V1_1 => write_reply(out, id, "result", &response),
         Version::V0_3 => write_reply(out, id, "result", &v03::JsonRpcPayload::from(response)),
     }
 }
@@ -99,7 +99,7 @@ pub fn write_response(out: &mut Vec<u8>, id: &RequestId, response: Response, ver
 pub fn write_result(response: Response, version: Version) -> Vec<u8> {
     let mut out = Vec::new();
     match version {
-        Version::V1_0 => response.write_json(&mut out),
+        Version::V1_0 | Version::V1_1 => response.write_json(&mut out),
         Version::V0_3 => v03::JsonRpcPayload::from(response).write_json(&mut out),
     }
     out
@@ -122,7 +122,7 @@ pub fn write_event(
     version: Version,
 ) {
     match version {
-        Version::V1_0 => write_reply(out, id, "result", &event),
+        Version::V1_0 | Version::V1_1 => write_reply(out, id, "result", &event),
         Version::V0_3 => write_reply(out, id, "result", &v03::JsonRpcPayload::event(event, last)),
     }
 }
@@ -153,7 +153,7 @@ pub fn write_call(id: u64, request: &Request, version: Version) -> Result<Vec<u8
         members.add("id", &BySerde(id));
         members.add("method", method);
         match version {
-            Version::V1_0 => members.add("params", &BySerde(request)),
+            Version::V1_0 | Version::V1_1 => members.add("params", &BySerde(request)),
             Version::V0_3 => {
                 members.add("params", &BySerde(v03::JsonRpcParams::from(request.clone())));
             }

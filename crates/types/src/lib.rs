@@ -1,7 +1,7 @@
 //! The A2A data model, its errors and its codecs. Nothing here does I/O.
 //!
-//! There is one model, that of A2A 1.0. Its serde impls read ProtoJSON and write its canonical form;
-//! they work with `serde_json` only. An empty string stands for an unset one, as in the proto.
+//! There is one model, that of A2A 1.0 with the fields that the draft of 1.1 adds.
+//! Its serde impls read ProtoJSON and write its canonical form; they work with `serde_json` only. An empty string stands for an unset one, as in the proto.
 //!
 //! The `duta` crate exports most of the model. What only Duta's own crates need of those types is in
 //! traits such as [`TaskExt`] and [`ErrorExt`], which `duta` does not export.
@@ -31,6 +31,7 @@ mod security;
 mod stream;
 mod task;
 mod text;
+mod timeline;
 mod timestamp;
 mod trace;
 pub mod v03;
@@ -70,13 +71,14 @@ pub use security::{
     SecurityScheme, StringList,
 };
 pub use stream::{
-    SendMessageResponse, StreamResponse, StreamResponseExt, TaskArtifactUpdateEvent,
-    TaskStatusUpdateEvent,
+    SendMessageResponse, StreamError, StreamResponse, StreamResponseExt, TaskArtifactUpdateEvent,
+    TaskMessageUpdateEvent, TaskStatusUpdateEvent,
 };
 pub use task::{
     AWAITS_APPROVAL, CONNECT_LINK, ConnectLink, Task, TaskExt, TaskState, TaskStatus, TaskStatusExt,
 };
 pub use text::{clip, fold_case};
+pub use timeline::{Generation, TimelineEntry};
 pub use timestamp::Timestamp;
 pub use trace::Trace;
-pub use wire::{Binding, Operation, Version};
+pub use wire::{Binding, Operation, Version, VersionExt};

@@ -1,6 +1,7 @@
 //! Messages, which clients and agents exchange, and artifacts, which tasks produce.
 
-use crate::{Metadata, Part};
+use crate::proto_json::OrUnset;
+use crate::{Generation, Metadata, Part, Timestamp};
 
 /// Who sent a message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,6 +93,14 @@ pub struct Artifact {
     pub metadata: Metadata,
     /// The URIs of the extensions that contributed to it.
     pub extensions: Vec<String>,
+    /// In A2A 1.1, the task's generation when the artifact first appeared.
+    pub start_generation: Generation,
+    /// In A2A 1.1, the task's generation when its last chunk came. It is zero until then.
+    pub end_generation: Generation,
+    /// In A2A 1.1, who made it. Where that is not stated, the agent did.
+    pub role: Role,
+    /// In A2A 1.1, when it last changed.
+    pub updated_at: Option<Timestamp>,
 }
 
 proto_message!(frequent Artifact {
@@ -101,6 +110,10 @@ proto_message!(frequent Artifact {
     parts: "parts"[required],
     metadata: "metadata",
     extensions: "extensions",
+    start_generation: "startGeneration" as OrUnset<Generation>,
+    end_generation: "endGeneration" as OrUnset<Generation>,
+    role: "role" as OrUnset<Role>,
+    updated_at: "updatedAt" as OrUnset<Option<Timestamp>>,
 });
 
 impl Artifact {

@@ -6,10 +6,11 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, Unexpected, Visitor};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Unexpected, Visitor};
 use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 
-use crate::file_base64;
+use crate::{Generation, Role, TimelineEntry, Timestamp, file_base64};
 
 /// Implements serde for a message, from its fields and their JSON names.
 ///
@@ -258,6 +259,64 @@ impl Visitor<'_> for Int32Visitor {
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Int32, E> {
         let number = text.parse().map_err(|_| E::invalid_value(Unexpected::Str(text), &self))?;
         self.visit_f64(number)
+    }
+}
+
+/// The ProtoJSON of an `int64`, optional or not, for `#[serde(with)]`. It is written as a string,
+/// and read from a string or a number.
+pub(crate) mod int64_field {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use serde_json::Value;
+
+    pub(crate) fn serialize<S: Serializer>(
+        number: &(impl Copy + Into<Option<i64>>),
+        out: S,
+    ) -> Result<S::Ok, S::Error> {
+        (*number).into().map(|number| number.to_string()).serialize(out)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>, T: From<i64>>(
+        json: D,
+    ) -> Result<T, D::Error> {
+        let value = Value::deserialize(json)?;
+        let whole = |number: f64| Some(number as i64).filter(|int| *int as f64 == number);
+        let number = value.as_i64().or_else(|| value.as_str()?.parse().ok());
+        let number = number.or_else(|| whole(value.as_f64()?));
+        number.map(T::from).ok_or_else(|| Error::custom("must be a 64-bit integer"))
+    }
+}
+
+/// A field that A2A 1.1 adds to a reply. An agent of 1.0 may use that name for something of its
+/// own, so a value of another type counts as unset.
+pub(crate) struct OrUnset<T>(T);
+
+impl<'de, T: DeserializeOwned + Default> Deserialize<'de> for OrUnset<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        Ok(Self(crate::decode_reply(json.get().as_bytes()).unwrap_or_default()))
+    }
+}
+
+macro_rules! from_or_unset {
+    ($($field:ty),*) => {$(
+        impl From<OrUnset<$field>> for $field {
+            fn from(field: OrUnset<$field>) -> Self {
+                field.0
+            }
+        }
+    )*};
+}
+
+from_or_unset!(Generation, Option<Timestamp>, Role, String, Vec<TimelineEntry>);
+
+/// An item of a list that is only counted.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct UnreadItem {}
+
+impl<'de> Deserialize<'de> for UnreadItem {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        de::IgnoredAny::deserialize(deserializer).map(|_| Self {})
     }
 }
 

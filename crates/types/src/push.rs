@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::proto_json::Int32;
+use crate::proto_json::{Int32, OrUnset};
 
 /// Where a task's events are posted.
 #[derive(Clone, Default, PartialEq)]
@@ -20,6 +20,8 @@ pub struct TaskPushNotificationConfig {
     pub token: String,
     /// How to authenticate to the receiver.
     pub authentication: Option<AuthenticationInfo>,
+    /// In A2A 1.1, the version in which events are posted. By default it is that of the request.
+    pub protocol_version: String,
 }
 
 proto_message!(TaskPushNotificationConfig {
@@ -29,6 +31,7 @@ proto_message!(TaskPushNotificationConfig {
     url: "url"[required],
     token: "token",
     authentication: "authentication",
+    protocol_version: "protocolVersion" as OrUnset<String>,
 });
 
 impl TaskPushNotificationConfig {

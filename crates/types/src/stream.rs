@@ -1,9 +1,14 @@
 //! What a send answers with, at once or as a stream.
 
-use crate::{Artifact, Message, Metadata, Task, TaskExt, TaskState, TaskStatus};
+use crate::proto_json::OrUnset;
+use crate::{
+    Artifact, Generation, Message, Metadata, Task, TaskExt, TaskState, TaskStatus, Timestamp,
+    Version,
+};
 
 /// The answer to `SendMessage`.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "programs match on the variants as they are")]
 pub enum SendMessageResponse {
     /// The task that the message started or continued.
     Task(Task),
@@ -41,6 +46,10 @@ pub enum StreamResponse {
     StatusUpdate(TaskStatusUpdateEvent),
     /// A new artifact, or a chunk of one.
     ArtifactUpdate(TaskArtifactUpdateEvent),
+    /// In A2A 1.1, a message that a caller has added to the task.
+    MessageUpdate(TaskMessageUpdateEvent),
+    /// In A2A 1.1, the refusal of one request, after which the stream goes on.
+    Error(StreamError),
 }
 
 proto_oneof!(frequent StreamResponse {
@@ -48,6 +57,8 @@ proto_oneof!(frequent StreamResponse {
     Message: "message",
     StatusUpdate: "statusUpdate" | "status_update",
     ArtifactUpdate: "artifactUpdate" | "artifact_update",
+    MessageUpdate: "messageUpdate" | "message_update",
+    Error: "error",
 });
 
 impl StreamResponse {
@@ -56,13 +67,34 @@ impl StreamResponse {
         match self {
             Self::Task(task) => Some(task.status.state),
             Self::StatusUpdate(update) => Some(update.status.state),
-            Self::Message(_) | Self::ArtifactUpdate(_) => None,
+            _ => None,
         }
     }
 
     /// The task that the event is about, unless it is a direct reply.
     pub fn task_id(&self) -> Option<&str> {
         self.ids().map(|(task, _)| task)
+    }
+
+    /// In A2A 1.1, the task's generation as of this event.
+    pub fn generation(&self) -> Option<Generation> {
+        match self {
+            Self::Task(task) => task.generation.known(),
+            Self::StatusUpdate(update) => update.generation.known(),
+            Self::ArtifactUpdate(update) => update.generation.known(),
+            Self::MessageUpdate(update) => update.generation.known(),
+            Self::Message(_) | Self::Error(_) => None,
+        }
+    }
+
+    /// Whether `version` has such an event. An `error` with no code is a binding's own, which ends
+    /// the stream.
+    pub(crate) fn belongs_to(&self, version: Version) -> bool {
+        match self {
+            Self::Error(error) if error.code.is_empty() => false,
+            Self::MessageUpdate(_) | Self::Error(_) => version >= Version::V1_1,
+            _ => true,
+        }
     }
 }
 
@@ -78,7 +110,8 @@ impl StreamResponseExt for StreamResponse {
             Self::Task(task) => Some((&task.id, &task.context_id)),
             Self::StatusUpdate(update) => Some((&update.task_id, &update.context_id)),
             Self::ArtifactUpdate(update) => Some((&update.task_id, &update.context_id)),
-            Self::Message(_) => None,
+            Self::MessageUpdate(update) => Some((&update.task_id, &update.context_id)),
+            Self::Message(_) | Self::Error(_) => None,
         }
     }
 }
@@ -104,6 +137,10 @@ pub struct TaskStatusUpdateEvent {
     pub status: TaskStatus,
     /// Free-form fields.
     pub metadata: Metadata,
+    /// In A2A 1.1, the task's generation after the change.
+    pub generation: Generation,
+    /// In A2A 1.1, when it changed.
+    pub timestamp: Option<Timestamp>,
 }
 
 proto_message!(frequent TaskStatusUpdateEvent {
@@ -111,6 +148,8 @@ proto_message!(frequent TaskStatusUpdateEvent {
     context_id: "contextId"[required],
     status: "status"[required],
     metadata: "metadata",
+    generation: "generation" as OrUnset<Generation>,
+    timestamp: "timestamp" as OrUnset<Option<Timestamp>>,
 });
 
 impl TaskStatusUpdateEvent {
@@ -136,6 +175,8 @@ pub struct TaskArtifactUpdateEvent {
     pub last_chunk: bool,
     /// Free-form fields.
     pub metadata: Metadata,
+    /// In A2A 1.1, the task's generation after the change.
+    pub generation: Generation,
 }
 
 proto_message!(frequent TaskArtifactUpdateEvent {
@@ -145,6 +186,7 @@ proto_message!(frequent TaskArtifactUpdateEvent {
     append: "append",
     last_chunk: "lastChunk",
     metadata: "metadata",
+    generation: "generation" as OrUnset<Generation>,
 });
 
 impl TaskArtifactUpdateEvent {
@@ -153,3 +195,61 @@ impl TaskArtifactUpdateEvent {
         Self { task_id, context_id, artifact, ..Self::default() }
     }
 }
+
+/// A caller added a message to a task.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct TaskMessageUpdateEvent {
+    /// The task.
+    pub task_id: String,
+    /// The task's context.
+    pub context_id: String,
+    /// The message.
+    pub message: Message,
+    /// Free-form fields.
+    pub metadata: Metadata,
+    /// The task's generation after the change.
+    pub generation: Generation,
+    /// When it was added.
+    pub timestamp: Option<Timestamp>,
+}
+
+proto_message!(frequent TaskMessageUpdateEvent {
+    task_id: "taskId"[required],
+    context_id: "contextId"[required],
+    message: "message"[required],
+    metadata: "metadata",
+    generation: "generation",
+    timestamp: "timestamp",
+});
+
+impl TaskMessageUpdateEvent {
+    /// An update of these fields.
+    pub fn new(task_id: String, context_id: String, message: Message) -> Self {
+        Self { task_id, context_id, message, ..Self::default() }
+    }
+}
+
+/// An agent refused one request. That changes nothing in the task.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct StreamError {
+    /// The task, if the agent knows it.
+    pub task_id: String,
+    /// Why, for programs, such as `INVALID_ARGUMENT`.
+    pub code: String,
+    /// Why, for people.
+    pub message: String,
+    /// The id of the message or the artifact that was refused.
+    pub reference_id: String,
+    /// Free-form fields.
+    pub metadata: Metadata,
+}
+
+proto_message!(frequent StreamError {
+    task_id: "taskId",
+    code: "code"[required],
+    message: "message",
+    reference_id: "referenceId",
+    metadata: "metadata",
+});

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Artifact, Message, Metadata, Role, StreamResponse, Timestamp};
+use crate::proto_json::OrUnset;
+use crate::{
+    Artifact, Generation, Message, Metadata, Role, StreamResponse, TaskArtifactUpdateEvent,
+    TimelineEntry, Timestamp,
+};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -136,6 +140,14 @@ pub struct Task {
     pub history: Vec<Message>,
     /// Free-form fields.
     pub metadata: Metadata,
+    /// In A2A 1.1, how many changes it has had.
+    pub generation: Generation,
+    /// In A2A 1.1, the caller's messages and the agent's statuses, oldest first.
+    pub timeline: Vec<TimelineEntry>,
+    /// In A2A 1.1, when it last changed.
+    pub updated_at: Option<Timestamp>,
+    /// In A2A 1.1, when it was made.
+    pub created_at: Option<Timestamp>,
 }
 
 proto_message!(frequent Task {
@@ -145,6 +157,10 @@ proto_message!(frequent Task {
     artifacts: "artifacts",
     history: "history",
     metadata: "metadata",
+    generation: "generation" as OrUnset<Generation>,
+    timeline: "timeline" as OrUnset<Vec<TimelineEntry>>,
+    updated_at: "updatedAt" as OrUnset<Option<Timestamp>>,
+    created_at: "createdAt" as OrUnset<Option<Timestamp>>,
 });
 
 impl Task {
@@ -159,13 +175,53 @@ impl Task {
             StreamResponse::Task(task) => *self = task,
             StreamResponse::Message(message) => self.add_message(message),
             StreamResponse::StatusUpdate(update) => {
+                self.record(update.generation, update.timestamp, |entry| {
+                    entry.status = Some(update.status.clone());
+                });
                 self.metadata.extend(update.metadata);
                 self.set_status(update.status);
             }
-            StreamResponse::ArtifactUpdate(update) => {
-                self.put_artifact(update.artifact, update.append);
+            StreamResponse::MessageUpdate(update) => {
+                self.record(update.generation, update.timestamp, |entry| {
+                    entry.message = Some(update.message.clone());
+                });
+                self.add_message(update.message);
             }
+            StreamResponse::ArtifactUpdate(update) => self.apply_artifact(update),
+            StreamResponse::Error(_) => {}
         }
+    }
+
+    /// Adds an entry to the timeline, for an event that has a generation.
+    fn record(
+        &mut self,
+        generation: Generation,
+        timestamp: Option<Timestamp>,
+        fill: impl FnOnce(&mut TimelineEntry),
+    ) {
+        if generation.known().is_some() {
+            self.advance(generation, timestamp);
+            fill(self.timeline.push_mut(TimelineEntry {
+                generation,
+                timestamp,
+                ..Default::default()
+            }));
+        }
+    }
+
+    fn advance(&mut self, generation: Generation, timestamp: Option<Timestamp>) {
+        self.generation = generation;
+        self.updated_at = self.updated_at.max(timestamp);
+    }
+
+    fn apply_artifact(&mut self, update: TaskArtifactUpdateEvent) {
+        let TaskArtifactUpdateEvent { mut artifact, append, last_chunk, generation, .. } = update;
+        if generation.known().is_some() {
+            self.advance(generation, artifact.updated_at);
+            artifact.start_generation = artifact.start_generation.known().unwrap_or(generation);
+            artifact.end_generation = if last_chunk { generation } else { Generation::default() };
+        }
+        self.put_artifact(artifact, append);
     }
 
     /// The text of its artifacts, a line apart.
@@ -190,6 +246,9 @@ pub trait TaskExt {
     /// Keeps only the last `length` messages of the history, if a length is given.
     fn limit_history(&mut self, length: Option<i32>);
 
+    /// Keeps only the last `length` entries of the timeline, if a length is given.
+    fn limit_timeline(&mut self, length: Option<i32>);
+
     /// The agent's last message, if the history is the only place where the agent has answered:
     /// the status says nothing, and no artifact holds a result.
     fn answer_in_history(&self) -> Option<&Message>;
@@ -212,16 +271,21 @@ impl TaskExt for Task {
             Some(known) if append => {
                 known.parts.extend(artifact.parts);
                 known.metadata.extend(artifact.metadata);
+                known.end_generation = artifact.end_generation;
+                known.updated_at = artifact.updated_at;
             }
-            Some(known) => *known = artifact,
+            Some(known) => {
+                *known = Artifact { start_generation: known.start_generation, ..artifact }
+            }
         }
     }
 
     fn limit_history(&mut self, length: Option<i32>) {
-        if let Some(length) = length {
-            let keep = usize::try_from(length).unwrap_or_default();
-            self.history.drain(..self.history.len().saturating_sub(keep));
-        }
+        keep_last(&mut self.history, length);
+    }
+
+    fn limit_timeline(&mut self, length: Option<i32>) {
+        keep_last(&mut self.timeline, length);
     }
 
     fn answer_in_history(&self) -> Option<&Message> {
@@ -232,6 +296,12 @@ impl TaskExt for Task {
             && self.artifacts.iter().any(|artifact| !artifact.parts.is_empty());
         let last = self.history.iter().rfind(|message| !message.parts.is_empty())?;
         Some(last).filter(|last| last.role == Role::Agent && !has_status_message && !has_result)
+    }
+}
+
+fn keep_last<T>(items: &mut Vec<T>, length: Option<i32>) {
+    if let Some(length) = length {
+        items.drain(..items.len().saturating_sub(length.try_into().unwrap_or_default()));
     }
 }
 

@@ -13,6 +13,32 @@ pub enum Version {
     V0_3,
     /// 1.0.
     V1_0,
+    /// The draft of 1.1. It is served only where it is named.
+    V1_1,
+}
+
+/// What Duta's own crates need of a [`Version`], beyond its public methods.
+pub trait VersionExt: Copy {
+    /// The version whose methods, paths and gRPC service this one has.
+    fn base(self) -> Self;
+
+    /// Its place among the versions that both sides speak, from 0. A draft comes after the release
+    /// that it adds to.
+    fn rank(self) -> u8;
+}
+
+impl VersionExt for Version {
+    fn base(self) -> Self {
+        self.min(Self::V1_0)
+    }
+
+    fn rank(self) -> u8 {
+        match self {
+            Self::V1_0 => 0,
+            Self::V1_1 => 1,
+            Self::V0_3 => 2,
+        }
+    }
 }
 
 impl Version {
@@ -21,6 +47,7 @@ impl Version {
         match self {
             Self::V0_3 => "0.3",
             Self::V1_0 => "1.0",
+            Self::V1_1 => "1.1",
         }
     }
 }
@@ -39,10 +66,11 @@ impl FromStr for Version {
         let mut numbers = text.trim().splitn(3, '.');
         match (numbers.next(), numbers.next()) {
             (Some("1"), Some("0")) => Ok(Self::V1_0),
+            (Some("1"), Some("1")) => Ok(Self::V1_1),
             (Some("0"), Some("3")) => Ok(Self::V0_3),
             _ => Err(Error::new(
                 ErrorKind::VersionNotSupported,
-                format!("A2A version {text:?} is not supported; use 1.0 or 0.3"),
+                format!("A2A version {text:?} is not supported; use 1.0, 1.1 or 0.3"),
             )),
         }
     }
@@ -132,7 +160,7 @@ impl Operation {
     pub fn method(self, version: Version) -> Option<&'static str> {
         let (_, v1, v03) = METHODS[self as usize];
         match version {
-            Version::V1_0 => Some(v1),
+            Version::V1_0 | Version::V1_1 => Some(v1),
             Version::V0_3 => v03,
         }
     }

@@ -4,6 +4,7 @@
 #![no_main]
 
 mod signatures;
+mod wimse;
 mod wires;
 
 use std::sync::LazyLock;
@@ -14,6 +15,7 @@ static PARSER: LazyLock<fn(&[u8])> =
         "calls" => |bytes| duta_skills::fuzz(&String::from_utf8_lossy(bytes)),
         "openapi" => duta_openapi::fuzz,
         "signatures" => signatures::fuzz,
+        "wimse" => wimse::fuzz,
         "mandates" => |bytes| duta_pay::ap2::fuzz(&String::from_utf8_lossy(bytes)),
         "dns" => duta_discovery::fuzz,
         other => panic!("there is no parser {other:?}"),

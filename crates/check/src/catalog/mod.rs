@@ -1,12 +1,14 @@
 //! Declares every check: its id, level, section of the specification, rule and fix.
 
 /// Declares checks. Each names its section in 1.0, then in 0.3, or "" if 0.3 has no such rule.
+/// After `since V1_1`, the first section is that of 1.1, and no earlier version has the rule.
 macro_rules! checks {
-    ($($name:ident $id:literal $level:ident $new:literal $old:literal $rule:literal $fix:literal)*) => {
+    ($($name:ident $id:literal $level:ident $new:literal $old:literal $(since $since:ident)? $rule:literal $fix:literal)*) => {
         $(pub(crate) static $name: CheckDefinition = CheckDefinition {
             id: $id,
             level: CheckLevel::$level,
             sections: [$new, $old],
+            since: [$(duta_types::Version::$since,)? duta_types::Version::V1_0][0],
             rule: $rule,
             fix: $fix,
         };)*
@@ -30,6 +32,8 @@ pub struct CheckDefinition {
     /// How serious a failure is.
     pub level: CheckLevel,
     sections: [&'static str; 2],
+    /// The version that the first section is of.
+    since: Version,
     /// What holds of an agent that passes.
     pub rule: &'static str,
     /// What to do about a failure.
@@ -56,18 +60,21 @@ pub fn all() -> impl Iterator<Item = &'static CheckDefinition> {
 impl CheckDefinition {
     /// The check's section in the specification of `version`, if that version has the rule.
     pub fn section_in(&self, version: Version) -> Option<&'static str> {
-        Some(self.sections[usize::from(version == Version::V0_3)]).filter(|it| !it.is_empty())
+        match version {
+            Version::V0_3 => Some(self.sections[1]).filter(|it| !it.is_empty()),
+            _ => Some(self.sections[0]).filter(|_| version >= self.since),
+        }
     }
 
     pub(crate) fn applies_to(&self, version: Version) -> bool {
         self.section_in(version).is_some()
     }
 
-    /// A citation of the section in `version`, or in 1.0 if `version` lacks the rule.
+    /// A citation of the section in `version`, or in the version that brought it if `version` lacks the rule.
     pub(crate) fn section(&self, version: Version) -> String {
         match self.section_in(version) {
             Some(section) => format!("A2A {version} §{section}"),
-            None => format!("A2A 1.0 §{}", self.sections[0]),
+            None => format!("A2A {} §{}", self.since, self.sections[0]),
         }
     }
 }

@@ -137,6 +137,25 @@ checks! {
         "A subscription to a task that has ended is UnsupportedOperationError"
         "Answer with that error"
 
+    GENERATION_TASK "generation.task" Must "3.2.7" "" since V1_1
+        "A task has a generation of at least 1, which never goes back"
+        "Start at 1, and add 1 for each message, status and change of an artifact"
+    GENERATION_EVENTS "generation.events" Must "3.2.7" "" since V1_1
+        "Each event of a stream has the next generation, and its time"
+        "Send one event for each change, with the generation after it and a timestamp"
+    GENERATION_TIMELINE "generation.timeline" Must "3.2.8" "" since V1_1
+        "A timeline is in the order of its generations, has times, and keeps to timelineLength"
+        "Give each entry its generation and timestamp, and cut the timeline to its newest entries"
+    GENERATION_POLL "generation.poll" Must "3.2.7" "" since V1_1
+        "GetTask returns at once if the task has passed currentGeneration"
+        "Hold the request only while the generation is no greater than the one given"
+    GENERATION_MATCH "generation.match" Must "3.2.2" "" since V1_1
+        "A follow-up with another ifGenerationMatch is TaskGenerationMismatchError"
+        "Compare it as you take the message, and answer with -32010, 409 or ABORTED"
+    GENERATION_RESUME "generation.resume" Must "3.1.6" "" since V1_1
+        "A subscription with lastSeenGeneration opens with the task or with the next change"
+        "Send the task first, unless you replay all that came after that generation"
+
     CANCEL_RUNNING "cancel.running" Must "3.1.5" "7.4"
         "A cancel either holds, or is refused as A2A has it"
         "Store the canceled state and stop the work, or answer TaskNotCancelableError"

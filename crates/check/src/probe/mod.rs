@@ -218,6 +218,6 @@ fn media_type(headers: &HeaderMap) -> Option<mime::Mime> {
 }
 
 pub(crate) fn is_json(headers: &HeaderMap) -> bool {
-    media_type(headers)
-        .is_some_and(|it| matches!(it.essence_str(), "application/json" | "application/a2a+json"))
+    let known = ["application/json", "application/a2a+json", "application/a2a-agent-card+json"];
+    media_type(headers).is_some_and(|it| known.contains(&it.essence_str()))
 }

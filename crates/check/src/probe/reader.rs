@@ -79,7 +79,7 @@ impl ProbeReader<'_> {
             ProbeOutcome::Response(_) if self.operation == Operation::DeletePushConfig => None,
             ProbeOutcome::Stream(_) => Some(is_stream),
             // HTTP+JSON in 1.0 only recommends a media type (§11.1).
-            _ if (probe.binding, probe.version) == (Binding::HttpJson, Version::V1_0) => None,
+            _ if probe.binding == Binding::HttpJson && probe.version != Version::V0_3 => None,
             ProbeOutcome::Response(_) => Some(is_json(&headers)),
             ProbeOutcome::Error(_) => Some(is_json(&headers) || is_stream),
             _ => None,

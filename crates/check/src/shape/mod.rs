@@ -90,7 +90,7 @@ pub(crate) fn of_result(
     let [sent, event, task] = match (version, binding) {
         (Version::V0_3, Binding::JsonRpc) => [&v03::SENT, &v03::EVENT, &v03::TASK],
         (Version::V0_3, _) => [&v03_proto::SENT, &v03_proto::EVENT, &v03_proto::TASK],
-        _ => [&v1::SENT, &v1::EVENT, &v1::TASK],
+        _ => [&v1::SENT, v1::event(version), &v1::TASK],
     };
     match operation {
         SendMessage => Some(sent),

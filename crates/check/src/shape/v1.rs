@@ -1,4 +1,6 @@
-//! The shapes of A2A 1.0, on every binding.
+//! The shapes of A2A 1.0, on every binding. The fields that 1.1 adds have checks of their own.
+
+use duta_types::Version;
 
 use super::FieldPresence::*;
 use super::JsonShape::{self, *};
@@ -18,14 +20,27 @@ static STATE: JsonShape = Enum(&[
     "TASK_STATE_AUTH_REQUIRED",
 ]);
 
+/// The shape of an event in `version`.
+pub(crate) fn event(version: Version) -> &'static JsonShape {
+    if version >= Version::V1_1 { &EVENT_1_1 } else { &EVENT }
+}
+
 objects! {
     pub(super) SENT { task [OneOf]: TASK, message [OneOf]: MESSAGE }
-    pub(crate) EVENT {
+    EVENT {
         task [OneOf]: TASK,
         message [OneOf]: MESSAGE,
         statusUpdate [OneOf]: STATUS_UPDATE,
         artifactUpdate [OneOf]: ARTIFACT_UPDATE,
     }
+    EVENT_1_1 {
+        task [OneOf]: TASK,
+        message [OneOf]: MESSAGE,
+        statusUpdate [OneOf]: STATUS_UPDATE,
+        artifactUpdate [OneOf]: ARTIFACT_UPDATE,
+        messageUpdate [OneOf]: MESSAGE_UPDATE,
+    }
+    MESSAGE_UPDATE { taskId [Filled]: Text, contextId [Filled]: Text, message [Present]: MESSAGE, metadata: STRUCT }
     // `list.answers` checks that all four fields are present, so they are optional here.
     pub(super) PAGE { tasks: List(&TASK), nextPageToken: Text, pageSize: Integer, totalSize: Integer }
     pub(super) TASK {

@@ -45,10 +45,11 @@ impl InterfaceRun<'_> {
 
     async fn check_versions(&self, first_reply: &ProbeReply, is_first: bool) {
         let probe = &self.probe;
-        let call_with_version = async |version: Option<&'static str>| {
+        let call_with_version = async |version: Option<&str>| {
+            let version = version.and_then(|it| HeaderValue::from_str(it).ok());
             let change = |mut http: duta_net::Request| {
                 http.headers.remove(VERSION);
-                http.headers.extend(version.map(|it| (VERSION, HeaderValue::from_static(it))));
+                http.headers.extend(version.map(|it| (VERSION, it)));
                 http
             };
             probe.call_with(get_unknown(), change).await
@@ -78,17 +79,18 @@ impl InterfaceRun<'_> {
             });
         }
         if probe.applies(&VERSION_PATCH) && is_first {
-            let reply = call_with_version(Some("1.0.7")).await;
+            let (version, patched) = (probe.version, format!("{}.7", probe.version));
+            let reply = call_with_version(Some(&patched)).await;
             probe.evaluate(&VERSION_PATCH, &reply.evidence, || {
                 let usual = first_reply.error().map(|it| it.kind);
                 assume!(
                     usual.is_some_and(|it| it != ErrorKind::Internal),
-                    "there is no proper refusal in 1.0 to compare with"
+                    "there is no proper refusal in {version} to compare with"
                 );
                 reply.answered()?;
                 ensure!(
                     reply.error().map(|it| it.kind) == usual,
-                    "1.0.7 is answered otherwise than 1.0"
+                    "{patched} is answered otherwise than {version}"
                 );
                 Ok(())
             });

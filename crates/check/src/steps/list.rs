@@ -1,7 +1,7 @@
 //! Checks `ListTasks`, in pages of one, over the context that the checker's own tasks are in.
 
 use duta_client::fresh_id;
-use duta_types::{Binding, ListTasksRequest, ListTasksResponse, Request, Task};
+use duta_types::{Binding, ListTasksRequest, ListTasksResponse, Request, Task, Version};
 
 use super::InterfaceRun;
 use crate::catalog::protocol::*;
@@ -83,6 +83,7 @@ impl InterfaceRun<'_> {
             probe.record(&LIST_PAGING, evidence, fail(why));
         }
         probe.evaluate(&LIST_ORDER, evidence, || {
+            assume!(probe.version < Version::V1_1, "A2A 1.1 allows any order");
             let times = before.iter().chain(&page.tasks).filter_map(|task| task.status.timestamp);
             let times = Vec::from_iter(times);
             assume!(times.len() > 1, "it gave no two tasks with timestamps");

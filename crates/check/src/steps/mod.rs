@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod errors;
+mod generations;
 mod list;
 mod privacy;
 mod send;

@@ -3,6 +3,7 @@
 use duta_types::{ErrorKind, Request, StreamResponse, StreamResponseExt, TaskState, Version};
 
 use super::InterfaceRun;
+use super::generations::check_event_generations;
 use crate::catalog::protocol::*;
 use crate::probe::{ObservedStream, StreamEnding};
 use crate::result::{CheckEvidence, CheckResult, fail, skip};
@@ -71,6 +72,9 @@ impl InterfaceRun<'_> {
                 None => Ok(()),
             }
         });
+        if probe.version >= Version::V1_1 {
+            probe.record(&GENERATION_EVENTS, evidence, check_event_generations(events));
+        }
         let is_over = is_reply || end.is_some();
         let last = states.last().copied().unwrap_or_default();
         probe.record(&STREAM_COMPLETE, evidence, complete(is_over, last, ending));

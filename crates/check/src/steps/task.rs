@@ -48,6 +48,7 @@ impl InterfaceRun<'_> {
         };
         self.check_get_task(task).await;
         self.compare_bindings().await;
+        self.check_generations(task, sample).await;
         self.check_ended_task(task, sample).await;
         if self.probe.applies(&TASK_UNKNOWN) {
             let mut send = sample.message();

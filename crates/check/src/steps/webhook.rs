@@ -134,7 +134,7 @@ impl InterfaceRun<'_> {
         self.probe.evaluate(&WEBHOOK_PAYLOAD, &evidence, || {
             let json: Value =
                 duta_types::decode_reply(&body).or_else(|_| fail("it is not JSON"))?;
-            Violations::of(&json, &v1::EVENT)
+            Violations::of(&json, v1::event(self.probe.version))
                 .result(&[ViolationKind::Shape, ViolationKind::Name])?;
             let event: StreamResponse =
                 duta_types::decode_reply(&body).or_else(|why| fail(why.to_string()))?;

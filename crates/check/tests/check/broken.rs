@@ -13,6 +13,15 @@ const NEED_V03: [&str; 3] = ["reach.strands", "reach.crewai", "reach.gemini"];
 async fn the_mock_is_sound_until_it_is_broken() {
     let report = check(&Mock::start("").await.options()).await;
     assert_eq!(failures(&report), NEED_V03, "{report:#?}");
+    let report = check(&Mock::start("generation.none").await.options()).await;
+    for of in catalog::all().filter(|it| it.id.starts_with("generation.")) {
+        assert_eq!(
+            outcome(&report, of.id).status(),
+            CheckStatus::Pass,
+            "{:#?}",
+            outcome(&report, of.id)
+        );
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

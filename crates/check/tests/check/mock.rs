@@ -4,6 +4,7 @@
 mod bindings;
 mod calls;
 mod cards;
+mod generations;
 
 use std::sync::Arc;
 
@@ -63,6 +64,11 @@ impl Mock {
 
     fn is(&self, fault: &str) -> bool {
         self.fault == fault
+    }
+
+    /// Whether it speaks A2A 1.1 in place of 1.0.
+    fn is_draft(&self) -> bool {
+        self.fault.starts_with("generation.")
     }
 
     /// Whether it has no sign-in.

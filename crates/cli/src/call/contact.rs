@@ -1,11 +1,13 @@
 //! `duta contact`.
 
 use std::io;
+use std::net::SocketAddr;
 
-use duta_client::{ClientBuilderExt, Contact, Contacts};
+use duta_client::{ClientBuilder, ClientBuilderExt, Contact, Contacts};
 use duta_trust::card::CardError;
 use serde_json::{Value, json};
 
+use super::ans::AnsFlags;
 use super::console::{Console, OutputFormat};
 use super::failure::{ClientFailure, usage};
 use super::invocation::Invocation;
@@ -29,6 +31,7 @@ pub(crate) enum ContactCommand {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("for_ans").args(["ans_log", "trust_anchor", "dns"]).multiple(true).requires("ans_tier"))]
 pub(crate) struct Add {
     /// Your own name for it: letters, digits, - and _
     name: String,
@@ -41,6 +44,11 @@ pub(crate) struct Add {
     /// Accept that an existing contact has another key, origin or skills
     #[arg(long)]
     accept: bool,
+    #[command(flatten)]
+    ans: AnsFlags,
+    /// With --ans-tier: ask this DNS server, for records and for addresses [default: the system's]
+    #[arg(long, value_name = "IP[:PORT]", value_parser = crate::dns::server)]
+    dns: Option<SocketAddr>,
     #[command(flatten)]
     options: ClientFlags,
 }
@@ -110,7 +118,11 @@ impl Add {
     }
 
     async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
-        let (builder, name) = (call.settings.builder.clone(), &self.name);
+        let (contacts, name) = (Contacts::of_user(), &self.name);
+        let old = contacts.get(name)?;
+        let ans = self.ans.requirement(self.dns)?.or_else(|| old.as_ref()?.ans.clone());
+        let builder =
+            ans.iter().cloned().fold(call.settings.builder.clone(), ClientBuilder::requiring_ans);
         let url = builder.address().await?;
         if url.starts_with("file:") {
             return Err(usage("a file has no origin to pin; give the agent's URL"));
@@ -123,9 +135,8 @@ impl Add {
             )),
             why => signature::unverifiable(why),
         })?;
-        let (contacts, new) =
-            (Contacts::of_user(), Contact::new(url, verified, seen.origins.clone()));
-        let (old, mut changes) = (contacts.get(name)?, Vec::new());
+        let new = Contact::new(url, verified, seen.origins.clone(), ans);
+        let mut changes = Vec::new();
         if let Some(old) = &old {
             let (from, to) = (old.thumbprint(), new.thumbprint());
             let is_vouched = async || {
@@ -182,6 +193,7 @@ pub(super) fn check_name(name: &str) -> Result<(), ClientFailure> {
 fn described(name: &str, contact: &Contact) -> Value {
     json!({
         "name": name,
+        "ansTier": contact.ans.as_ref().map(|ans| ans.tier),
         "url": without_query(&contact.url),
         "key": contact.thumbprint(),
         "origins": contact.origins,
@@ -194,5 +206,6 @@ pub(super) fn render(page: &mut TextWriter, name: &str, contact: &Contact) -> io
     page.field("URL", without_query(&contact.url))?;
     page.field("Key", contact.thumbprint())?;
     contact.origins.iter().try_for_each(|origin| page.field("Origin", origin))?;
+    contact.ans.iter().try_for_each(|ans| page.field("ANS tier", ans.tier))?;
     page.field("Skills", contact.skills.len())
 }

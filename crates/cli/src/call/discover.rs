@@ -1,17 +1,18 @@
 //! `duta discover`.
 
 use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use duta_client::{Client, Contact, Contacts};
 use duta_discovery::{
-    DigestStatus, DiscoveredAgent, DiscoveryResults, Dns, DnsDomain, Dnssec, DomainSearch,
+    AnsStatus, AnsVerdict, DigestStatus, DiscoveredAgent, DiscoveryResults, Dns, DnsDomain, Dnssec,
+    DomainSearch, TransparencyLogs,
 };
 use duta_trust::endpoint_proof::EndpointProof;
 use serde_json::{Value, json};
 
+use super::ans::AnsFlags;
 use super::console::{Console, OutputFormat};
 use super::failure::{ClientFailure, usage};
 use super::options::ClientFlags;
@@ -22,14 +23,14 @@ use crate::dns::DnsFlags;
 use crate::input::parse_duration;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("for_contact").arg("ans_tier").requires("contact"))]
 pub(crate) struct Discover {
     /// The domain, such as example.com
     domain: DnsDomain,
     #[command(flatten)]
     reach: DnsFlags,
-    /// Validate DNSSEC from the DNSKEY records in this file, which must be all of one zone's [default: the root's]
-    #[arg(long, value_name = "FILE")]
-    trust_anchor: Option<PathBuf>,
+    #[command(flatten)]
+    ans: AnsFlags,
     /// Let a record name this private address; repeatable
     #[arg(long, value_name = "HOST[:PORT]|CIDR")]
     egress_allow: Vec<String>,
@@ -74,11 +75,13 @@ impl Discover {
         if self.reach.insecure {
             console.note("Warning", "--insecure: TLS certificates are not verified");
         }
-        let anchors = self.trust_anchor.as_deref().map(duta_config::read::read_text);
-        let anchors = anchors.transpose().map_err(usage)?;
-        let dns = Dns::new(self.reach.dns, anchors.as_deref()).map_err(usage)?;
+        let logs = TransparencyLogs::new(&self.ans.ans_log).map_err(usage)?;
+        let dns = Dns::new(self.reach.dns, self.ans.trust_anchor()?.as_deref()).map_err(usage)?;
         let connector = self.reach.connector(&self.egress_allow).await.map_err(usage)?;
-        let found = DomainSearch::new(&self.domain, &dns, &connector).run(self.timeout).await;
+        let found = DomainSearch::new(&self.domain, &dns, &connector)
+            .trusting(logs)
+            .run(self.timeout)
+            .await;
         let kept = match &self.contact {
             Some(name) if !found.agents.is_empty() => Some((name, self.keep(name, &found).await?)),
             _ => None,
@@ -117,8 +120,19 @@ impl Discover {
         let verified = seen.signature.as_ref().map_err(|why| {
             untrusted(format!("{why}, so there is no key to pin; call it by its URL, {url}"))
         })?;
+        if url.fragment().is_some() {
+            return Err(usage(
+                "that card is within a catalog, so it has no address to keep; add the agent by its URL",
+            ));
+        }
+        let (reached, why) = ans(agent);
+        let has_tier = |wanted| matches!(&agent.ans, AnsStatus::Verified(it) if it.tier >= wanted);
+        if let Some(wanted) = self.ans.ans_tier.filter(|wanted| !has_tier(*wanted)) {
+            return Err(untrusted(format!("in ANS it is {reached}, and not {wanted}. {why}")));
+        }
         let address = Client::builder(agent.card_url.as_str()).address().await?;
-        let new = Contact::new(address, verified, seen.origins.clone());
+        let ans = self.ans.requirement(self.reach.dns)?;
+        let new = Contact::new(address, verified, seen.origins.clone(), ans);
         contact::save(name, &new, false).map(|()| new)
     }
 }
@@ -135,6 +149,8 @@ fn described(found: &DiscoveryResults, contact: Option<&str>) -> Value {
             "dnssec": dnssec(agent).0,
             "digest": digest(agent),
             "keyProof": key_proof(agent).0,
+            "certificate": if agent.has_named_certificate { "verified" } else { "absent" },
+            "ans": ans(agent).0,
             "signature": outcome.split(':').next(),
             "key": verified.map(|it| it.key.thumbprint()),
         })
@@ -160,6 +176,14 @@ fn render(page: &mut TextWriter, found: &DiscoveryResults) -> io::Result<()> {
         }
         if agent.digest != DigestStatus::Absent {
             page.field("Digest", digest(agent))?;
+        }
+        if agent.has_named_certificate {
+            page.field("Certificate", "verified: the endpoint has the one that the record names")?;
+        }
+        if let (word, meaning) = ans(agent)
+            && !meaning.is_empty()
+        {
+            page.field("ANS", format_args!("{word}: {meaning}"))?;
         }
         agent.card.iter().try_for_each(|seen| signature::render(page, seen))?;
         page.gap()?;
@@ -189,6 +213,23 @@ fn key_proof(agent: &DiscoveredAgent) -> (&'static str, &'static str) {
             ("unbound", "the endpoint has the key, and has not said that it serves this domain")
         }
         Some(EndpointProof::Bound) => ("bound", "the endpoint has the key, and serves this domain"),
+    }
+}
+
+fn ans(agent: &DiscoveredAgent) -> (String, String) {
+    match &agent.ans {
+        AnsStatus::Absent => ("absent".to_owned(), String::new()),
+        AnsStatus::Unchecked => (
+            "unchecked".to_owned(),
+            "its records or its certificate could not be checked".to_owned(),
+        ),
+        AnsStatus::Verified(AnsVerdict { tier, shortfall }) => {
+            let all = "DNSSEC and a trusted log vouch for its certificate";
+            (
+                tier.to_string(),
+                shortfall.as_ref().map_or_else(|| all.to_owned(), ToString::to_string),
+            )
+        }
     }
 }
 

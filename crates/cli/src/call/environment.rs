@@ -18,8 +18,8 @@ const HARMLESS: &str = "agent-card a2a-version transport svc-param extension tas
     metadata async wait poll-interval timeout output verbose debug max-reply bearer api-key \
     client-id client-secret scope";
 /// The options that sign the user in, or that have an issuer make a token.
-const CREDENTIALS: &str =
-    "bearer api-key svc-param client-cert client-key sign-as signing-key client-secret issuer";
+const CREDENTIALS: &str = "bearer api-key svc-param client-cert client-key sign-as signing-key \
+    workload-token workload-key client-secret issuer";
 
 /// An option's value, and the name of the flag, variable or file that an error should cite.
 #[derive(Clone)]

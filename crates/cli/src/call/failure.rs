@@ -90,8 +90,8 @@ impl ClientFailure {
         };
         let hint = match error.kind() {
             Protocol(ErrorKind::VersionNotSupported) => match version {
-                Version::V0_3 => "leave out --a2a-version, to speak 1.0",
-                _ => "add --a2a-version 0.3 to call an agent that speaks only 0.3",
+                Version::V0_3 | Version::V1_1 => "leave out --a2a-version, to speak 1.0",
+                _ => "add --a2a-version 0.3 or 1.1 to call an agent that speaks only that version",
             },
             Protocol(ErrorKind::PermissionDenied) if signed_in => {
                 "the agent does not allow you this call: change its input, get the scope that it names, or ask its operator"
@@ -193,6 +193,7 @@ fn how_to_sign_in(card: Option<&AgentCard>) -> String {
         SecurityScheme::ApiKey(_) => Some("--api-key"),
         SecurityScheme::HttpAuth(http) => match &*http.scheme.to_ascii_lowercase() {
             "bearer" => Some("--bearer"),
+            "wpt" => Some("--workload-token and --workload-key"),
             "signature" => Some("--sign-as and --signing-key"),
             _ => None,
         },

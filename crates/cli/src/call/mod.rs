@@ -1,5 +1,6 @@
 //! The client commands, as the A2A CLI specification defines them.
 
+mod ans;
 mod auth;
 mod card;
 mod chat;

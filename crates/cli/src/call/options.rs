@@ -12,7 +12,7 @@ pub(crate) struct ClientFlags {
     /// The agent: a contact, a host, an origin, the URL of the agent or of its card, or a card's file
     #[arg(short, long, value_name = "AGENT", help_heading = "Agent")]
     pub(super) agent_card: Option<String>,
-    /// The protocol version, 1.0 or 0.3 [default: 1.0]
+    /// The protocol version: 1.0, 0.3, or the draft 1.1 [default: 1.0]
     #[arg(long, value_name = "VERSION", help_heading = "Agent")]
     pub(super) a2a_version: Option<String>,
     /// Prefer this binding, JSONRPC, HTTP+JSON or GRPC; repeatable [default: the card's first]
@@ -82,6 +82,15 @@ pub(crate) struct ClientFlags {
     /// The PEM file of the Ed25519 key to sign with
     #[arg(long, value_name = "FILE", help_heading = "Security")]
     pub(super) signing_key: Option<String>,
+    /// Sign in by WIMSE, with the workload identity token in this file
+    #[arg(long, value_name = "FILE", help_heading = "Security")]
+    pub(super) workload_token: Option<String>,
+    /// The file of that token's private key, in PEM or as a JWK
+    #[arg(long, value_name = "FILE", help_heading = "Security")]
+    pub(super) workload_key: Option<String>,
+    /// Prove that key by signature or by token [default: signature]
+    #[arg(long, value_name = "PROOF", help_heading = "Security")]
+    pub(super) workload_proof: Option<String>,
     /// Let the card lead credentials to this other origin; repeatable
     #[arg(long, value_name = "ORIGIN", help_heading = "Security")]
     pub(super) trust_origin: Vec<String>,
@@ -101,7 +110,7 @@ pub(crate) struct ClientFlags {
 
 impl ClientFlags {
     /// Each option that can be configured: its name, the values of its flag, and its default.
-    pub(super) fn table(&self) -> [(&'static str, &[String], Option<&'static str>); 27] {
+    pub(super) fn table(&self) -> [(&'static str, &[String], Option<&'static str>); 30] {
         static ON: LazyLock<[String; 1]> = LazyLock::new(|| ["true".to_owned()]);
         let switch = |name, on: bool| (name, &ON[..usize::from(on)], Some("false"));
         [
@@ -127,6 +136,9 @@ impl ClientFlags {
             ("client-key", self.client_key.as_slice(), None),
             ("sign-as", self.sign_as.as_slice(), None),
             ("signing-key", self.signing_key.as_slice(), None),
+            ("workload-token", self.workload_token.as_slice(), None),
+            ("workload-key", self.workload_key.as_slice(), None),
+            ("workload-proof", self.workload_proof.as_slice(), Some("signature")),
             ("trust-origin", &self.trust_origin, None),
             ("egress-allow", &self.egress_allow, None),
             ("ca-cert", self.ca_cert.as_slice(), None),

@@ -26,6 +26,9 @@ impl Renderer {
         if let Some(time) = task.status.timestamp {
             self.page.field("Updated", time)?;
         }
+        if let Some(generation) = task.generation.known() {
+            self.page.field("Generation", generation)?;
+        }
         self.metadata(&task.metadata)?;
         let history = if with_history || self.verbose { &task.history[..] } else { &[] };
         for message in history {
@@ -75,6 +78,14 @@ impl Renderer {
                 self.artifact(&update.artifact, &update.artifact.parts)
             }
             StreamResponse::Message(message) => self.message(message),
+            StreamResponse::MessageUpdate(update) => {
+                self.open_artifact = None;
+                self.parts("Received", &update.message.parts)
+            }
+            StreamResponse::Error(error) => {
+                self.open_artifact = None;
+                self.page.field("Refused", format!("{} {}", error.code, error.message))
+            }
             _ => Ok(()),
         }
     }

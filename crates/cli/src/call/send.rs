@@ -3,7 +3,7 @@
 use clap::builder::NonEmptyStringValueParser;
 use duta::x402::{self, Payer};
 use duta_client::Client;
-use duta_types::{Message, Part, SendMessageRequest, SendMessageResponse, Task};
+use duta_types::{Generation, Message, Part, SendMessageRequest, SendMessageResponse, Task};
 use serde_json::json;
 
 use super::environment::OptionSources;
@@ -24,6 +24,9 @@ pub(crate) struct SendArgs {
     /// The message's id, to repeat one whose outcome is unknown [default: a new one]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     message_id: Option<String>,
+    /// In A2A 1.1, send a follow-up only if its task still has this generation
+    #[arg(long, value_name = "N")]
+    if_generation_match: Option<u64>,
     #[command(flatten)]
     pub(super) options: ClientFlags,
     #[command(flatten)]
@@ -96,6 +99,7 @@ impl SendArgs {
         message.context_id = settings.context_id.clone().unwrap_or_default();
         let mut request = SendMessageRequest::from(message);
         request.metadata = settings.metadata.clone();
+        request.configuration.if_generation_match = self.if_generation_match.map(Generation);
         Ok(request)
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use duta_client::{ClientBuilder, ClientBuilderExt, Contacts};
+use duta_discovery::enforce_ans;
 use duta_types::{Metadata, Version};
 
 use super::console::{Console, OutputFormat};
@@ -50,7 +51,10 @@ impl ClientSettings {
         let wait = !no_wait && sources.switch("wait", options.wait)?;
         let metadata = sources.one("metadata", &options.metadata, parse_metadata)?;
         let mut settings = Self {
-            builder: Contacts::of_user().client(&agent)?.version(version),
+            builder: Contacts::of_user()
+                .client(&agent)?
+                .version(version)
+                .enforcing_ans(enforce_ans),
             agent,
             version,
             extensions: Vec::new(),
@@ -101,6 +105,16 @@ impl ClientSettings {
             }
             (None, None) => {}
             _ => return Err(usage("--sign-as and --signing-key go together")),
+        }
+        let token = from.text("workload-token", &options.workload_token)?;
+        let proof = from.one("workload-proof", &options.workload_proof, str::parse)?;
+        match (token, from.text("workload-key", &options.workload_key)?) {
+            (Some(token), Some(key)) => {
+                builder = builder.workload_identity(token, key, proof.unwrap_or_default());
+                self.signed_in = true;
+            }
+            (None, None) => {}
+            _ => return Err(usage("--workload-token and --workload-key go together")),
         }
         // A header's value may hold commas, so a variable gives one parameter only.
         for given in from.all("svc-param", &options.svc_param) {

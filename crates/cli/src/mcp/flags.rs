@@ -108,6 +108,8 @@ impl McpFlags {
 
     fn builder(&self, agent: &str, from: &OptionSources) -> Result<ClientBuilder, ClientFailure> {
         let mut builder = Contacts::of_user().client(agent)?.reconnect_for(RECONNECT_WAIT);
+        builder =
+            duta_client::ClientBuilderExt::enforcing_ans(builder, duta_discovery::enforce_ans);
         builder = from.trusted(builder, &self.trust_origin, &self.egress_allow);
         builder = from.client_cert(builder, &self.client_cert, &self.client_key)?;
         Ok(from.text("ca-cert", &self.ca_cert)?.into_iter().fold(builder, ClientBuilder::ca_cert))

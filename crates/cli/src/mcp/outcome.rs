@@ -3,6 +3,10 @@
 use duta_client::ClientError;
 use duta_types::{Message, Task};
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "there is one for each call, and it is nearly always a task"
+)]
 pub(super) enum AgentReply {
     Message(Message),
     Task(Task),

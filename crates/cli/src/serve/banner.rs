@@ -99,11 +99,10 @@ fn to_try(
     let takes_any_text = card.skills.len() == 1 && card.capabilities.extensions.is_empty();
     let text = if takes_any_text { "hello" } else { skill.examples.last()? };
     let key = if callers.sign_in.is_needed_for(policy) { callers.flag()? } else { "" };
-    let speaks_new = card
-        .supported_interfaces
-        .iter()
-        .any(|at| at.wire().is_some_and(|(_, version)| version == Version::V1_0));
-    let version = if speaks_new { "" } else { " --a2a-version 0.3" };
+    let version = match card.supported_interfaces.first()?.wire()?.1 {
+        Version::V1_0 => String::new(),
+        version => format!(" --a2a-version {version}"),
+    };
     Some(format!("duta send -a {}{version}{key} {}", quoted(url), quoted(&one_line(text))))
 }
 

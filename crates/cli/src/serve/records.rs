@@ -1,6 +1,11 @@
 //! `duta dns-records`: the records that let `duta discover`, and others, find a server's agents.
 
-use duta_discovery::{DnsDomain, ZoneAgent, card_digest, zone};
+use std::path::PathBuf;
+
+use duta_config::file::Config;
+use duta_discovery::{
+    AnsRegistration, DnsDomain, ZoneAgent, ans_zone, card_digest, dan_zone, zone,
+};
 use duta_store::StoreLocation;
 use duta_trust::{KeyFile, KeyPurpose};
 use url::Url;
@@ -18,7 +23,7 @@ pub(crate) struct RecordsFlags {
     /// The domain that people will search [default: public_url's host]
     #[arg(long)]
     domain: Option<DnsDomain>,
-    /// The one agent that the AID record names [default: the agent at `/`]
+    /// The one agent that the records of AID and ANS name [default: the agent at `/`]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     /// Pin each card as the running server gives it. Its record must then change whenever it does
@@ -27,6 +32,18 @@ pub(crate) struct RecordsFlags {
     /// Name the server's endpoint key in the AID record, which must then follow `duta key rotate`
     #[arg(long)]
     endpoint_key: bool,
+    /// Add DAN's records, which must then follow the certificate's key
+    #[arg(long)]
+    dan: bool,
+    /// Add the records of ANS, for the badge at this URL. They must then follow the certificate
+    #[arg(long, value_name = "URL", requires = "ans_version")]
+    ans_badge: Option<Url>,
+    /// The agent's version in ANS, such as 1.0.0
+    #[arg(long, value_name = "VERSION", requires = "ans_badge")]
+    ans_version: Option<String>,
+    /// The PEM file of the certificate that callers are shown [default: tls.cert]
+    #[arg(long, value_name = "FILE")]
+    cert: Option<PathBuf>,
     #[command(flatten, next_help_heading = "For --digest")]
     reach: DnsFlags,
 }
@@ -63,8 +80,21 @@ pub(crate) async fn run(flags: RecordsFlags) -> Result<(), CommandError> {
     let names = Vec::from_iter(agents.iter().map(|it| it.name)).join(" or ");
     let main =
         agents.iter().find(|it| Some(it.name) == flags.agent.as_ref().or(root).map(String::as_str));
+    let mut more = Vec::new();
+    if flags.dan {
+        more.push(dan_zone(domain, &agents, &flags.certificate(&config)?)?);
+    }
+    if let (Some(main), Some(badge), Some(version)) =
+        (main, flags.ans_badge.clone(), flags.ans_version.clone())
+    {
+        more.push(ans_zone(
+            main,
+            &AnsRegistration { version, badge },
+            &flags.certificate(&config)?,
+        )?);
+    }
     let main = match main {
-        None if flags.agent.is_some() || flags.endpoint_key => {
+        None if flags.agent.is_some() || flags.endpoint_key || flags.ans_badge.is_some() => {
             return Err(format!("choose an agent with --agent: {names}").into());
         }
         None => left_out(&format!("it names one agent, so choose one with --agent: {names}")),
@@ -85,7 +115,19 @@ pub(crate) async fn run(flags: RecordsFlags) -> Result<(), CommandError> {
     };
     let key = keys.as_ref().map(|keys| keys.current(KeyPurpose::Endpoint).public());
     say(zone(domain, &agents, main, key)?);
+    more.into_iter().for_each(say);
     Ok(())
+}
+
+impl RecordsFlags {
+    fn certificate(&self, config: &Config) -> Result<Vec<u8>, String> {
+        let file = self.cert.clone().or_else(|| config.certificate_file());
+        let file = file.ok_or(
+            "these records name a certificate, and the configuration has no [tls]; give --cert",
+        )?;
+        let pem = duta_trust::text_file::read_pem(&file);
+        pem.map_err(|why| format!("cannot read {}: {why}", file.display()))
+    }
 }
 
 fn left_out<T>(why: &str) -> Option<T> {

@@ -1,12 +1,17 @@
 //! `duta dns-records` and `duta discover`, through a real DNS server.
 
+mod ans;
+mod catalog;
+mod dan_adp;
 mod knot;
+mod log;
 
 use serde_json::{Value, json};
 
 use crate::call::shell::Shell;
 use crate::harness::Served;
 use crate::relay::Relay;
+use crate::serve::admin::installed;
 use crate::serve::tls::issue;
 use knot::{Knot, Zone};
 
@@ -19,7 +24,58 @@ agents.desk = { name = 'Desk; "é"', sources = [{ echo = true }] }
 agents.Back_Office.sources = [{ echo = true }]
 "#;
 
-/// A server at `agents.signed.test`, and the records that publish it under `signed.test`, which is
+/// A server at `agents.signed.test`.
+struct Site {
+    shell: Shell,
+    port: u16,
+    _server: (Served, Relay),
+}
+
+impl Site {
+    async fn start() -> Self {
+        let (shell, relay) = (Shell::new(), Relay::start().await);
+        let port = relay.url.rsplit_once(':').unwrap().1.parse().unwrap();
+        issue(&shell, "ca", &["signed.test", "agents.signed.test"]);
+        let config = format!("public_url = 'https://agents.signed.test:{port}'{AGENTS}");
+        let served = Served::config(&shell, &config).await;
+        relay.lead_to(&served.url.replace("https", "http"));
+        Self { shell, port, _server: (served, relay) }
+    }
+
+    async fn records(&self, flags: &str) -> String {
+        self.shell.text(&format!("dns-records {flags}")).await
+    }
+
+    /// Serves `signed.test` with these `records`, and writes its keys to `zone.key`.
+    async fn publish(&self, records: &str) -> Knot {
+        let knot =
+            Knot::start(&self.shell, &[Zone("signed.test.", true, &[HOSTS, records].concat())])
+                .await;
+        self.shell.write("work/zone.key", knot.ask(&self.shell, "keys", "signed.test.").await);
+        knot
+    }
+
+    async fn discover(&self, knot: &Knot, domain: &str, flags: &str) -> Value {
+        let reach = format!("{} --egress-allow 127.0.0.1 --trust-anchor zone.key", knot.flags());
+        let ran = self
+            .shell
+            .run(&format!("discover {domain}:{} {reach} {flags} -o json", self.port))
+            .await;
+        serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"))
+    }
+}
+
+/// What the program in `testing/interop/neighbours` prints, or else its error.
+async fn neighbour(shell: &Shell, arguments: &[&str]) -> Result<String, String> {
+    let mut command =
+        tokio::process::Command::new(installed("neighbours", "debug/duta-neighbours"));
+    let ran =
+        command.args(arguments).current_dir(shell.path("work")).env_clear().output().await.unwrap();
+    let [stdout, stderr] = [ran.stdout, ran.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    if ran.status.success() { Ok(stdout) } else { Err(stderr) }
+}
+
+/// A [`Site`], and the records that publish it under `signed.test`, which is
 /// signed, under `plain.test`, which is not, and under `bogus.test`, which should be.
 struct World {
     shell: Shell,
@@ -31,12 +87,8 @@ struct World {
 impl World {
     /// `broken.test` has the records that `broken` makes of the server's URL.
     async fn start(broken: impl FnOnce(&str) -> String) -> Self {
-        let (shell, relay) = (Shell::new(), Relay::start().await);
-        let port = relay.url.rsplit_once(':').unwrap().1.parse().unwrap();
+        let Site { shell, port, _server } = Site::start().await;
         let url = format!("https://agents.signed.test:{port}");
-        issue(&shell, "ca", &["signed.test", "agents.signed.test"]);
-        let served = Served::config(&shell, &format!("public_url = '{url}'{AGENTS}")).await;
-        relay.lead_to(&served.url.replace("https", "http"));
 
         let first = Knot::start(&shell, &[Zone("signed.test.", true, HOSTS)]).await;
         let records = async |domain: &str| {
@@ -70,7 +122,7 @@ impl World {
             "work/zone.key",
             knot.ask(&shell, "keys", "signed.test.").await.replace(" IN ", " "),
         );
-        Self { shell, knot, port, _server: (served, relay) }
+        Self { shell, knot, port, _server }
     }
 
     fn line(&self, domain: &str, flags: &str) -> String {
@@ -110,6 +162,8 @@ async fn the_printed_records_are_found_signed_and_unsigned_and_each_claim_is_onl
             "dns-aid back-office.signed.test secure verified absent verified",
             "dns-aid desk.signed.test secure verified absent verified",
             "aid _agent.signed.test secure absent bound verified",
+            "ai-catalog urn:air:agents.signed.test:agent:Back_Office absent absent absent verified",
+            "ai-catalog urn:air:agents.signed.test:agent:desk absent absent absent verified",
         ];
         assert_eq!(rows(&found["agents"], fields), wanted);
         let card = format!(
@@ -127,7 +181,7 @@ async fn the_printed_records_are_found_signed_and_unsigned_and_each_claim_is_onl
     );
     // The real root's keys are not this server's.
     let (_, unanchored) = world.discover("signed.test", allowed).await;
-    assert_eq!(rows(&unanchored["agents"], "dnssec")[1..], ["unchecked"; 3]);
+    assert_eq!(rows(&unanchored["agents"], "dnssec")[1..4], ["unchecked"; 3]);
 
     let (code, bogus) = world.discover("bogus.test", &anchored).await;
     assert_eq!((code, &bogus["agents"]), (1, &json!([])));
@@ -251,5 +305,8 @@ async fn a_dns_server_that_never_answers_is_reported_and_an_agent_on_this_machin
     assert!(ran.code == 1 && ran.stdout.contains("the time ran out"), "{ran:?}");
     let served = Served::start(&shell, "serve --echo").await;
     let found = shell.json(&format!("discover {} {dns}", served.url)).await;
-    assert_eq!(rows(&found["agents"], "method signature"), ["well-known verified"]);
+    assert_eq!(
+        rows(&found["agents"], "method signature"),
+        ["well-known verified", "ai-catalog verified"]
+    );
 }

@@ -45,3 +45,4 @@ pub(crate) mod tls;
 mod upstream;
 mod upstream_rules;
 mod webhooks;
+mod wimse;

@@ -1,4 +1,4 @@
-//! Writes calls and reads responses of JSON-RPC, in 1.0 and 0.3.
+//! Writes calls and reads responses of JSON-RPC, in each version.
 
 use duta_types::jsonrpc::{ResponseEnvelope, write_call};
 use duta_types::{Error, ErrorJson, Operation, Request, Response, Version, decode_reply as decode};

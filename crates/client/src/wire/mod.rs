@@ -155,6 +155,12 @@ impl Transport {
             request.tenant_mut().clone_from(&self.tenant);
         }
         let version = self.wire.version;
+        if is_conditional(&request) && version < Version::V1_1 {
+            let why =
+                format!("ifGenerationMatch needs A2A 1.1, and the agent is called in {version}");
+            return Err(crate::invalid_option(why));
+        }
+        request.restrict_to(version);
         match self.wire.binding {
             Binding::Grpc => grpc::encode(&self.url, request, version),
             Binding::HttpJson => rest::encode(&self.url, request, version),
@@ -164,6 +170,12 @@ impl Transport {
             }
         }
     }
+}
+
+/// Whether the request has a precondition, which an agent that does not know it would ignore.
+fn is_conditional(request: &Request) -> bool {
+    matches!(request, Request::SendMessage(send) | Request::SendStreamingMessage(send)
+        if send.configuration.if_generation_match.is_some())
 }
 
 fn history_length(request: &Request) -> Option<i32> {

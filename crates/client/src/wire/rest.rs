@@ -1,4 +1,4 @@
-//! Makes calls over HTTP+JSON, in 1.0 and 0.3.
+//! Makes calls over HTTP+JSON, in each version.
 
 use duta_types::{
     Binding, Error, ErrorJson, ErrorKind, LenientReader, Operation, ProtoJson, Request, Response,
@@ -51,6 +51,10 @@ pub(super) fn encode(
     if method != Method::POST {
         add_query(&mut url, &request);
         return Ok(duta_net::Request::new(method, url));
+    }
+    // A subscription may be sent again with `GET`, which has no body.
+    if request.operation() == Operation::SubscribeToTask {
+        add_query(&mut url, &request);
     }
     // The specification prefers `application/a2a+json`, but only this one is read by every server.
     Ok(duta_net::Request::new(method, url)

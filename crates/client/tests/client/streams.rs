@@ -246,3 +246,73 @@ async fn a_task_is_polled_where_only_subscribing_times_out() {
     let events = mock.client().await.subscribe("t").await.unwrap();
     assert_eq!(fold(events).await.unwrap(), completed(1, "done"));
 }
+
+const DRAFT: (&str, &str) = ("HTTP+JSON", "1.1");
+
+/// `event`, as an agent of A2A 1.1 sends it.
+fn at(generation: u8, mut event: Value) -> Value {
+    let inner = event.as_object_mut().unwrap().values_mut().next().unwrap();
+    inner["generation"] = json!(generation.to_string());
+    event
+}
+
+#[tokio::test]
+async fn in_1_1_a_lost_stream_goes_on_from_its_generation() {
+    let first = stream([at(1, snapshot("WORKING", &[])), at(2, chunk("a"))], Then::Break);
+    let second = stream([at(3, chunk("b")), at(4, update("COMPLETED"))], Then::Close);
+    let mock = Mock::agent(&[DRAFT], [first, second]).await;
+    assert_eq!(streamed(&mock).await.unwrap(), completed(4, "ab"));
+    assert_eq!(mock.lines()[1], "POST /tasks/t:subscribe?lastSeenGeneration=2");
+}
+
+#[tokio::test]
+async fn in_1_1_a_gap_is_made_up_for_with_the_whole_task() {
+    let unknown = json!({ "laterKind": { "generation": "2" } });
+    let first =
+        stream([at(1, snapshot("WORKING", &[])), unknown, at(3, chunk("b"))], Then::StayOpen);
+    let whole = at(3, snapshot("WORKING", &["a", "b"]));
+    let mock =
+        Mock::agent(&[DRAFT], [first, stream([whole, at(4, update("COMPLETED"))], Then::Close)])
+            .await;
+    assert_eq!(streamed(&mock).await.unwrap(), completed(3, "ab"));
+    assert_eq!(mock.lines()[1], "POST /tasks/t:subscribe");
+}
+
+#[tokio::test]
+async fn in_1_1_generations_that_repeat_are_not_relied_on() {
+    let events = [at(1, snapshot("WORKING", &[])), at(1, chunk("a")), at(9, chunk("b"))];
+    let whole = stream([at(9, snapshot("COMPLETED", &["a", "b"]))], Then::Close);
+    let mock = Mock::agent(&[DRAFT], [stream(events, Then::Break), whole]).await;
+    assert_eq!(streamed(&mock).await.unwrap(), completed(4, "ab"));
+    assert_eq!(mock.lines()[1], "POST /tasks/t:subscribe");
+}
+
+#[tokio::test]
+async fn in_1_1_a_poll_names_its_generation_and_an_error_event_ends_nothing() {
+    let read = |generation, state| ok(at(generation, snapshot(state, &["a"]))["task"].take());
+    let mock = Mock::agent(&[DRAFT], [read(2, "WORKING"), read(3, "COMPLETED")]).await;
+    assert_eq!(
+        fold(mock.client().await.poll("t").await.unwrap()).await.unwrap(),
+        completed(2, "a")
+    );
+    assert_eq!(mock.lines(), ["GET /tasks/t", "GET /tasks/t?currentGeneration=2"]);
+
+    let refusal = json!({ "error": { "code": "UNAVAILABLE", "referenceId": "m" } });
+    let events = [at(1, snapshot("WORKING", &["a"])), refusal, at(2, update("COMPLETED"))];
+    let mock = Mock::agent(&[DRAFT], [stream(events, Then::Close)]).await;
+    assert_eq!((streamed(&mock).await.unwrap(), mock.lines().len()), (completed(3, "a"), 1));
+}
+
+#[tokio::test]
+async fn an_agent_of_1_0_may_use_the_names_of_1_1_for_its_own_fields() {
+    let mut own = snapshot("COMPLETED", &["a"]);
+    for (name, value) in
+        [("generation", json!("gpt")), ("timeline", json!({})), ("createdAt", json!(7))]
+    {
+        own["task"][name] = value;
+    }
+    own["task"]["artifacts"][0]["role"] = json!("summary");
+    assert!(duta_types::decode::<StreamResponse>(own.to_string().as_bytes()).is_ok());
+    let mock = Mock::agent(&[REST], [stream([own], Then::Close)]).await;
+    assert_eq!(streamed(&mock).await.unwrap(), completed(1, "a"));
+}

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use duta_trust::wimse::WorkloadProof;
 use duta_trust::{CallExpression, Rule};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::ans::AnsTable;
 use super::job::JobTable;
 use super::oauth::OAuthTable;
 use super::payments::{CheckoutTable, Price};
@@ -83,6 +85,18 @@ pub(crate) struct SigningTable {
     pub(crate) key: PathBuf,
 }
 
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WimseTable {
+    /// The file of the workload identity token.
+    pub(crate) token: PathBuf,
+    /// The file of its private key, in PEM or as a JWK.
+    pub(crate) key: PathBuf,
+    /// How the key is proved: "signature" or "token". By default "signature".
+    #[schemars(with = "Option<String>")]
+    pub(crate) proof: Option<Parsed<WorkloadProof>>,
+}
+
 /// It has one of `openapi`, `mcp`, `exec`, `upstream` and `echo`, and the keys that go with that.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -129,6 +143,10 @@ pub struct SourceTable {
     pub(crate) signing: Option<SigningTable>,
     /// The thumbprint of the key that must have signed an upstream's card.
     pub(crate) card_key: Option<String>,
+    /// What an upstream's certificate must show in ANS.
+    pub(crate) ans: Option<AnsTable>,
+    /// Signs in with a workload identity.
+    pub(crate) wimse: Option<WimseTable>,
     /// Gets tokens for the calls.
     pub(crate) oauth: Option<OAuthTable>,
     /// The calls that are made at once. Others wait in a queue that is fair between callers. By default 256.

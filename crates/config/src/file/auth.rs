@@ -1,12 +1,16 @@
 //! The `[auth]` table, and the [`Auth`] that is built from it.
 
+use std::sync::Arc;
+
+use duta_discovery::AnsPolicy;
 use duta_net::is_loopback;
-use duta_server::{ApiKey, Auth, Issuer, Signer};
+use duta_server::{ApiKey, Auth, AuthExt, Issuer, Signer, TrustDomain};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 use url::Url;
 
+use super::ans::{AnsTable, CallerVerifier};
 use super::text::ConfigText;
 use crate::ConfigError;
 
@@ -28,8 +32,25 @@ pub struct AuthTable {
     pub(crate) issuers: Vec<IssuerTable>,
     /// Partners who sign their requests.
     pub(crate) signers: Vec<SignerTable>,
-    /// Scopes for the holders of certificates and JWT-SVIDs.
+    /// The domains whose workloads sign in by WIMSE.
+    pub(crate) trust_domains: Vec<TrustDomainTable>,
+    /// Scopes for the holders of certificates, JWT-SVIDs and workload identity tokens.
     pub(crate) workloads: Vec<WorkloadTable>,
+    /// What every client certificate must show in ANS.
+    #[schemars(with = "Option<AnsTable>")]
+    pub(crate) ans: Option<Spanned<AnsTable>>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TrustDomainTable {
+    /// Like "wimse://example.org" or "spiffe://example.org".
+    #[schemars(with = "String")]
+    pub(crate) id: Spanned<String>,
+    /// The JSON of its public JWK or JWK set, usually as "${file:PATH}".
+    pub(crate) keys: Option<String>,
+    /// Or where its JWK set is.
+    pub(crate) jwks_url: Option<String>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -65,7 +86,7 @@ pub(crate) struct IssuerTable {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct WorkloadTable {
-    /// A SPIFFE id or a DNS name.
+    /// A workload's id or a DNS name.
     pub(crate) id: String,
     /// Its scopes.
     pub(crate) scopes: Vec<String>,
@@ -116,6 +137,23 @@ impl AuthTable {
         for SignerTable { url, key, scopes } in &self.signers {
             auth = auth.signer(key.iter().fold(Signer::new(url), Signer::key).scopes(scopes));
         }
+        for TrustDomainTable { id, keys, jwks_url } in &self.trust_domains {
+            auth = auth.trust_domain(match (keys, jwks_url) {
+                (Some(keys), None) => TrustDomain::with_keys(id.get_ref(), keys),
+                (None, Some(url)) => TrustDomain::with_jwks_url(id.get_ref(), url),
+                _ => {
+                    return Err(text.at(
+                        id.span(),
+                        "a trust domain needs exactly one of `keys` and `jwks_url`",
+                    ));
+                }
+            });
+        }
+        if let Some(table) = &self.ans {
+            let policy = AnsPolicy::new(&table.get_ref().requirement());
+            let policy = policy.map_err(|why| text.at(table.span(), why))?;
+            auth = auth.checking_certificates(Arc::new(CallerVerifier(policy)));
+        }
         Ok(self.workloads.iter().fold(auth, |auth, it| auth.workload(&it.id, &it.scopes)))
     }
 
@@ -130,7 +168,9 @@ impl AuthTable {
             )
         });
         let urls = self.issuers.iter().flat_map(|it| it.jwks_url.iter().chain([&it.url]));
-        let urls = urls.filter_map(|url| Url::parse(url.get_ref()).ok());
+        let urls =
+            urls.map(Spanned::get_ref).chain(self.trust_domains.iter().flat_map(|it| &it.jwks_url));
+        let urls = urls.filter_map(|url| Url::parse(url).ok());
         let plain = urls.filter(|url| url.scheme() == "http" && !is_loopback(url)).map(|url| {
             format!(
                 "the issuer at {} is plain HTTP, so anyone on the way there can swap its keys and \

@@ -3,6 +3,7 @@
 //! The doc comment of each key is its description in `duta schema`.
 
 pub(crate) mod agent;
+mod ans;
 pub(crate) mod auth;
 mod job;
 mod limits;
@@ -76,7 +77,7 @@ pub struct Config {
     pub data_dir: Option<PathBuf>,
     /// A PostgreSQL URL, to keep them there instead and run replicas.
     pub database: Option<Parsed<DatabaseUrl>>,
-    /// The versions of A2A that are served. By default "1.0" and "0.3".
+    /// The versions of A2A that are served. By default "1.0" and "0.3". "1.1" adds the draft of that version.
     pub(crate) versions: Option<Vec<Parsed<Version>>>,
     /// The agent at `/`. A lone agent is there by default.
     #[schemars(with = "Option<String>")]
@@ -153,6 +154,11 @@ impl Config {
     /// The data directory that is set, or else the default.
     pub fn data_dir(&self) -> &Path {
         self.data_dir.as_deref().unwrap_or(".duta".as_ref())
+    }
+
+    /// The file of the server's certificate, if it serves TLS.
+    pub fn certificate_file(&self) -> Option<PathBuf> {
+        self.tls.as_ref().map(|tls| self.text.directory().join(&tls.get_ref().cert))
     }
 
     /// The address to listen on that is set, or else the default.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 use toml::{Spanned, Table, Value};
 
-use crate::file::auth::{ApiKeyTable, IssuerTable, SignerTable, WorkloadTable};
+use crate::file::auth::{ApiKeyTable, IssuerTable, SignerTable, TrustDomainTable, WorkloadTable};
 use crate::file::operators::OperatorTable;
 use crate::file::{AuthTable, Config, expand_text};
 
@@ -57,11 +57,18 @@ impl CredentialSet {
             let is_it = |it: &&Value| has(it, "url", Some(url)) && has(it, "key", key.as_ref());
             narrow(scopes, entries(listed, "signers").find(is_it))
         });
+        auth.trust_domains
+            .retain(|it| entries(listed, "trust_domains").any(|entry| is_domain(entry, it)));
         auth.workloads.retain_mut(|WorkloadTable { id, scopes }| {
             // The server would refuse a workload that has no way left to sign in, and with it the
             // whole change.
-            let is_within = |it: &IssuerTable| id.starts_with(&format!("{}/", it.url.get_ref()));
-            let can_sign_in = self.client_ca.is_some() || auth.issuers.iter().any(is_within);
+            let mut domains = auth
+                .issuers
+                .iter()
+                .map(|it| &it.url)
+                .chain(auth.trust_domains.iter().map(|it| &it.id));
+            let can_sign_in =
+                self.client_ca.is_some() || domains.any(|it| id.starts_with(&format!("{it}/")));
             let entry = entries(listed, "workloads").find(|entry| has(entry, "id", Some(id)));
             can_sign_in && narrow(scopes, entry)
         });
@@ -145,6 +152,12 @@ fn is_issuer(entry: &Value, IssuerTable { url, audience, jwks_url }: &IssuerTabl
     has(entry, "url", Some(url.get_ref()))
         && has(entry, "audience", Some(audience.get_ref()))
         && has(entry, "jwks_url", jwks_url.as_ref().map(Spanned::get_ref))
+}
+
+fn is_domain(entry: &Value, TrustDomainTable { id, keys, jwks_url }: &TrustDomainTable) -> bool {
+    has(entry, "id", Some(id.get_ref()))
+        && has(entry, "keys", keys.as_ref())
+        && has(entry, "jwks_url", jwks_url.as_ref())
 }
 
 /// Whether `key` has just this value, or with none, is absent.

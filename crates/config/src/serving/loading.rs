@@ -77,6 +77,14 @@ impl<'a> Loading<'a> {
     ) -> Result<(Server, BTreeMap<String, NextAgent>), ConfigError> {
         let Config { auth, operators, text, .. } = self.config;
         let (auth, operators) = (auth.build(text)?, build_operators(operators, text)?);
+        let has_client_ca =
+            self.config.tls.as_ref().is_some_and(|tls| tls.get_ref().client_ca.is_some());
+        if let Some(table) = self.config.auth.ans.as_ref().filter(|_| !has_client_ca) {
+            return Err(text.at(
+                table.span(),
+                "`auth.ans` verifies client certificates, so it needs `tls.client_ca`",
+            ));
+        }
         check_sources(self.config, extra_sources, served)?;
         let (mut server, mut agents) = (None, BTreeMap::new());
         for (key, table) in &self.config.agents {

@@ -19,8 +19,11 @@ impl<'a> SignInSummary<'a> {
         let client_ca = config.tls.as_ref().and_then(|tls| tls.get_ref().client_ca.as_ref());
         let certificate = client_ca.map(|_| "a client certificate".to_owned());
         let signed = (!auth.signers.is_empty()).then(|| "a signed request".to_owned());
-        let mut descriptions =
-            Vec::from_iter(key.into_iter().chain(tokens).chain(signed).chain(certificate));
+        let workloads =
+            auth.trust_domains.iter().map(|it| format!("a workload identity of {}", it.id));
+        let mut descriptions = Vec::from_iter(
+            key.into_iter().chain(tokens).chain(workloads).chain(signed).chain(certificate),
+        );
         descriptions.dedup();
         Self { auth, descriptions }
     }

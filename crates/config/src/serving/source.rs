@@ -6,15 +6,17 @@
 use std::ops::Range;
 use std::path::Path;
 
+use duta_discovery::enforce_ans;
 use duta_openapi::DocumentReading;
 use duta_skills::{Source, SourceError};
 use duta_sources::echo::Echo;
 use duta_sources::openapi::OpenApiExt;
+use duta_sources::upstream::UpstreamExt;
 use duta_sources::{CallerCredential, Exec, Mcp, OpenApi, Upstream};
 use toml::Spanned;
 
 use crate::ConfigError;
-use crate::file::agent::CallerTable;
+use crate::file::agent::{CallerTable, WimseTable};
 use crate::file::{ConfigText, McpAddress, SourceTable};
 use crate::read::key_text;
 
@@ -37,6 +39,10 @@ macro_rules! with_http_keys {
             .fold(source, |it, (name, value)| it.caller_header(name.get_ref(), value.0.clone()));
         let source =
             $table.ca_cert.iter().fold(source, |it, file| it.ca_cert($directory.join(file)));
+        let source = $table.wimse.iter().fold(source, |it, WimseTable { token, key, proof }| {
+            let proof = proof.as_ref().map(|proof| proof.0).unwrap_or_default();
+            it.workload_identity($directory.join(token), $directory.join(key), proof)
+        });
         oauth.into_iter().fold(source, |it, oauth| it.oauth(oauth))
     }};
 }
@@ -170,7 +176,7 @@ fn build_upstream(
         upstream =
             upstream.pin_key(key_text(key, directory).map_err(|why| format!("`card_key` {why}"))?);
     }
-    Ok(upstream)
+    Ok(upstream.ans(table.ans.as_ref().map(|ans| ans.requirement()), enforce_ans))
 }
 
 fn callers(table: &SourceTable) -> Option<Vec<(&str, CallerCredential)>> {
@@ -233,6 +239,8 @@ fn check_keys(source: &SourceTable) -> Result<(), String> {
         ("timeout", source.timeout.is_some(), !source.echo),
         ("oauth", source.oauth.is_some(), is_http),
         ("ca_cert", source.ca_cert.is_some(), is_http),
+        ("wimse", source.wimse.is_some(), is_http),
+        ("ans", source.ans.is_some(), upstream),
         ("signing", source.signing.is_some(), upstream),
         ("card_key", source.card_key.is_some(), upstream),
         ("allow_writes", source.allow_writes.is_some(), api || tools),

@@ -11,7 +11,7 @@ use crate::file::{AgentTable, Config, ConfigText, McpAddress, SourceTable};
 /// The keys of a source that a running source can take new values of.
 const CREDENTIAL_KEYS: [&str; 4] = ["headers", "caller_headers", "callers", "oauth"];
 /// The keys of a source that say who may do what. Its earlier form must not outlast a change of these.
-const ACCESS_KEYS: [&str; 8] = [
+const ACCESS_KEYS: [&str; 9] = [
     "include",
     "exclude",
     "allow_writes",
@@ -20,6 +20,7 @@ const ACCESS_KEYS: [&str; 8] = [
     "caller_headers",
     "oauth",
     "card_key",
+    "ans",
 ];
 
 /// All that an agent depends on beside its sources.

@@ -10,6 +10,7 @@ mod every_wire;
 mod extensions;
 mod follow_ups;
 mod fronts;
+mod generations;
 mod grpc;
 mod host;
 mod host_callers;

@@ -49,7 +49,9 @@ impl Engine {
         call: &AgentCall,
         request: CancelTaskRequest,
     ) -> Result<Task, Error> {
-        self.cancel_for(Canceler::Caller(call.clone().into()), parse_id(&request.id)?).await
+        let canceler = Canceler::Caller(call.clone().into());
+        let task = self.cancel_for(canceler, parse_id(&request.id)?).await?;
+        Ok(self.in_version(call, task, u64::MAX).await)
     }
 
     /// Cancels any caller's task. One that has ended is an error even if it was canceled, since the

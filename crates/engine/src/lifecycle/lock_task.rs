@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Role, SendMessageRequest};
+use duta_types::{Error, ErrorExt, ErrorKind, Generation, Role, SendMessageRequest};
 
 use super::live_task::TaskWriter;
 use super::{AgentCall, Engine, parse_id, state_name};
@@ -98,6 +98,7 @@ impl Engine {
         if let Some(first) = self.continued_by(call, request).await? {
             return Ok(Err(IgnoredFollowUp::Repeat(first)));
         }
+        check_generation(request, &head)?;
         check_not_ended(&head)?;
         let live = self.0.live_tasks.get(id.key);
         live.notify_follow_up();
@@ -110,6 +111,7 @@ impl Engine {
             return Ok(Err(IgnoredFollowUp::Repeat(first)));
         }
         let head = machine.head();
+        check_generation(request, head)?;
         check_not_ended(head)?;
         let problem = match writer {
             _ if head.awaits_approval => {
@@ -127,6 +129,17 @@ impl Engine {
                 .to_owned(),
         };
         Err(Error::new(ErrorKind::UnsupportedOperation, problem))
+    }
+}
+
+fn check_generation(request: &SendMessageRequest, head: &TaskHead) -> Result<(), Error> {
+    match request.configuration.if_generation_match {
+        Some(expected) if expected.0 != head.last => Err(Error::generation_mismatch(
+            &request.message.task_id,
+            expected,
+            Generation(head.last),
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -1,26 +1,60 @@
 //! `GetTask` and `ListTasks`.
 
+use std::time::Duration;
+
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use duta_types::{
-    Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Role, Task, TaskExt,
+    Error, Generation, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Role, Task,
     TaskState, Timestamp,
 };
 
-use super::{AgentCall, Engine};
+use super::{AgentCall, Engine, parse_id};
 use crate::TaskId;
 use crate::ext::*;
-use crate::log::{TaskNotes, fold_all};
-use crate::store::{StoredTask, TaskHead, TaskPage, TaskQuery};
+use crate::log::TaskNotes;
+use crate::store::{TaskHead, TaskPage, TaskQuery};
 
 const DEFAULT_PAGE_SIZE: i32 = 50;
 /// A page of large tasks is cut short, which the specification allows.
 const PAGE_BYTES: usize = 16 << 20;
+/// The longest wait for a task to change. Proxies and clients commonly give up after 30 s.
+const LONG_POLL: Duration = Duration::from_secs(25);
 
 impl Engine {
     /// Reads a task.
     pub async fn get(&self, call: &AgentCall, request: GetTaskRequest) -> Result<Task, Error> {
-        task_from(self.find(call, &request.id).await?, request.history_length)
+        let view = call.view().limited(request.history_length, request.timeline_length);
+        Ok(view.task(self.find(call, &request.id).await?)?)
+    }
+
+    /// Waits a while for a task to pass `generation`, if it still can. Such a wait counts among its
+    /// caller's streams, and a caller who has no room for one does not wait.
+    pub async fn wait_for_change(
+        &self,
+        call: &AgentCall,
+        id: &str,
+        Generation(generation): Generation,
+    ) -> Result<(), Error> {
+        let Ok(_permit) = self.0.streams.acquire(call.caller.owner()) else { return Ok(()) };
+        let feed = self.0.live_tasks.get(parse_id(id)?.key).follow();
+        let head = self.find_head(call, id).await?;
+        if head.last <= generation && !head.state.is_terminal() {
+            let change = feed.wait_for(|feed| (feed.last > generation).then_some(()));
+            let change = self.0.draining.run_until_cancelled(change);
+            let _ = tokio::time::timeout(LONG_POLL, change).await;
+        }
+        Ok(())
+    }
+
+    /// The task as the caller's version shows it at the event numbered `upto`. A running turn holds
+    /// `task` only as A2A 1.0 shows it, and that is the answer if the store cannot be read.
+    pub(super) async fn in_version(&self, call: &AgentCall, task: Task, upto: u64) -> Task {
+        if !call.view().has_generations() {
+            return task;
+        }
+        let stored = Box::pin(self.find(call, &task.id)).await.ok();
+        stored.and_then(|stored| call.view().task_at(stored, upto).ok()).map_or(task, |it| it.0)
     }
 
     pub(crate) async fn bookmark(&self, call: &AgentCall, id: &str) -> Option<Json> {
@@ -97,9 +131,10 @@ impl Engine {
         if let Some(last) = tasks.last().filter(|_| more) {
             response.next_page_token = write_token(&last.head);
         }
+        let view = call.view().limited(request.history_length, request.timeline_length);
         // A replica of format 1 may have written to a task and indexed it without its scopes.
         for stored in tasks.into_iter().filter(|stored| self.may_see(call, &stored.head)) {
-            let mut task = task_from(stored, request.history_length)?;
+            let mut task = view.task(stored)?;
             if request.include_artifacts != Some(true) {
                 task.artifacts = Vec::new();
             }
@@ -107,12 +142,6 @@ impl Engine {
         }
         Ok(response)
     }
-}
-
-pub(super) fn task_from(stored: StoredTask, history_length: Option<i32>) -> Result<Task, Error> {
-    let mut task = fold_all(stored)?;
-    task.limit_history(history_length);
-    Ok(task)
 }
 
 /// A page token is a position in the order and not a row, so it outlives the task that it came

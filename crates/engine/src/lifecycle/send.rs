@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use duta_types::{
     Error, ErrorExt, ErrorKind, Message, Operation, Part, SendMessageRequest, SendMessageResponse,
-    Task, TaskExt, Timestamp, count_items,
+    Task, Timestamp, count_items,
 };
 
 use super::decide::{AcceptedTurn, MessageDecision, TurnAction, decide};
@@ -16,7 +16,7 @@ use super::{AgentCall, Engine, idempotency, parse_id, stopping};
 use crate::TaskId;
 use crate::audit::AuditCause;
 use crate::ext::*;
-use crate::log::{TaskStateMachine, TaskTooLarge, TurnNotes};
+use crate::log::{TaskStateMachine, TaskTooLarge, TaskView, TurnNotes};
 use crate::overload::{offload_if_large, weight_of};
 use crate::store::StoreError;
 
@@ -53,12 +53,12 @@ impl Engine {
         call: &AgentCall,
         request: Box<SendMessageRequest>,
     ) -> Result<SendMessageResponse, Error> {
-        let history_length = request.configuration.history_length;
+        let view = view_of(call, &request);
         let waits = !request.configuration.return_immediately;
         let mode = if waits { SendMode::Block } else { SendMode::Return };
         let mut task = match self.start_turn(call, request, mode).await? {
             SendResult::Reply(message) => return Ok(SendMessageResponse::Message(message)),
-            SendResult::Task(task, ..) => *task,
+            SendResult::Task(task, number, _) => self.in_version(call, *task, number).await,
             SendResult::Elsewhere(id) => Box::pin(self.await_task(call, id, waits)).await?,
             SendResult::Repeat(id) => {
                 let mut task = Box::pin(self.await_task(call, id, waits)).await?;
@@ -66,7 +66,7 @@ impl Engine {
                 task
             }
         };
-        task.limit_history(history_length);
+        view.limit(&mut task);
         let parts = task.artifacts.iter().flat_map(|artifact| &artifact.parts);
         offload_if_large(parts.map(Part::size).sum()).await;
         Ok(SendMessageResponse::Task(task))
@@ -79,19 +79,23 @@ impl Engine {
         request: Box<SendMessageRequest>,
     ) -> Result<StreamReply, Error> {
         let permit = self.0.streams.acquire(call.caller.owner())?;
-        let history_length = request.configuration.history_length;
+        let view = view_of(call, &request);
         let subscription = match self.start_turn(call, request, SendMode::Stream).await? {
             SendResult::Reply(message) => return Ok(StreamReply::Message(message)),
             SendResult::Task(task, number, reader) => {
                 let reader = reader.ok_or_else(stopping)?;
-                Subscription::new(reader, *task, number, StreamEnd::TurnEnds, false)
+                let task = self.in_version(call, *task, number).await;
+                // In A2A 1.1, a task that waits for its caller does not close the stream.
+                let until =
+                    if view.has_generations() { StreamEnd::TaskEnds } else { StreamEnd::TurnEnds };
+                Subscription::new(reader, task, number, until, false)
             }
             SendResult::Elsewhere(id) => Box::pin(self.follow_repeat(call, id)).await?,
             SendResult::Repeat(id) => {
                 Box::pin(self.follow_repeat(call, id)).await?.with_task(idempotency::mark_as_repeat)
             }
         };
-        let subscription = subscription.with_task(|task| task.limit_history(history_length));
+        let subscription = subscription.with_task(|task| view.limit(task));
         Ok(StreamReply::Task(subscription.counted(permit, call)))
     }
 
@@ -262,7 +266,7 @@ impl Engine {
             _ => submitted.unwrap_or_else(|| snapshot(&machine)),
         };
         let reader = (mode == SendMode::Stream)
-            .then(|| TaskReader::new(self, writer.live_task(), machine.head()));
+            .then(|| TaskReader::new(self, &call, writer.live_task(), machine.head()));
         let mut start = TurnStart::CommitFirst;
         let work = match action {
             TurnAction::Run(..) if handed_over => None,
@@ -295,6 +299,11 @@ impl Engine {
         message.context_id = if context.is_empty() { id() } else { context };
         message
     }
+}
+
+fn view_of(call: &AgentCall, request: &SendMessageRequest) -> TaskView {
+    let config = &request.configuration;
+    call.view().limited(config.history_length, config.timeline_length)
 }
 
 fn too_large(error: TaskTooLarge) -> Error {

@@ -3,15 +3,14 @@
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use duta_types::{Error, GetTaskRequest, Task, TaskExt, Version};
+use duta_types::{Error, GetTaskRequest, Task};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::query::task_from;
 use super::{AgentCall, Engine, not_found, parse_id};
 use crate::ext::*;
-use crate::log::fold;
+use crate::log::TaskView;
 use crate::overload::{FIRST_READ, Reservation};
 use crate::store::Bounded;
 
@@ -29,9 +28,8 @@ pub enum TaskRead {
 struct ReadKey {
     task: u64,
     last_event: u64,
-    history_length: Option<i32>,
+    view: TaskView,
     encoding: &'static str,
-    version: Version,
 }
 
 /// An encoded task, which its first reader makes and pays for.
@@ -70,30 +68,22 @@ impl Engine {
         encoding: &'static str,
         encode: impl FnOnce(Task) -> Result<Vec<u8>, Error>,
     ) -> Result<TaskRead, Error> {
-        let history_length = request.history_length;
+        let view = call.view().limited(request.history_length, request.timeline_length);
         if let Bounded::Fits(stored) =
             self.0.store.load_within(parse_id(&request.id)?, FIRST_READ).await?
         {
             let stored = stored.filter(|it| self.may_see(call, &it.head)).ok_or_else(not_found)?;
-            return Ok(TaskRead::Own(task_from(stored, history_length)?.into()));
+            return Ok(TaskRead::Own(view.task(stored)?.into()));
         }
         let head = self.find_head(call, &request.id).await?;
-        let key = ReadKey {
-            task: head.id.key,
-            last_event: head.last,
-            history_length,
-            encoding,
-            version: call.version,
-        };
+        let key = ReadKey { task: head.id.key, last_event: head.last, view, encoding };
         let read = self.0.shared_reads.join(key);
         let make = async || {
             let reservation = self.0.memory.reservation(call.caller.owner());
             let call = AgentCall { reservation: Some(reservation.clone()), ..call.clone() };
             let stored = self.find(&call, &request.id).await?;
             // The others were let in by this head, so they get no later event, which may need more scopes.
-            let mut task = fold(stored, head.last)?.0;
-            task.limit_history(history_length);
-            Ok((encode(task)?, reservation))
+            Ok((encode(view.task_at(stored, head.last)?.0)?, reservation))
         };
         read.get_or_init(make).await.as_ref().map_err(Error::clone)?;
         Ok(TaskRead::Shared(Bytes::from_owner(SharedBytes(read))))

@@ -4,14 +4,14 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use duta_types::{Error, ErrorKind, StreamResponse, Task, TaskState};
+use duta_types::{Error, ErrorKind, Generation, StreamResponse, Task, TaskState};
 use futures_util::future::{FutureExt, OptionFuture};
 
 use super::concurrency::ConcurrencyPermit;
 use super::live_task::{CommitFeed, FeedSubscriber, LiveTask, UnreadEvents};
 use super::{AgentCall, Engine, not_found, parse_id, state_name, stopping};
 use crate::ext::*;
-use crate::log::{LogEvents, fold};
+use crate::log::{LogEvents, TaskView};
 use crate::overload::{Reservation, offload_if_large};
 use crate::store::{StoredTask, TaskHead};
 use crate::{Owner, Scopes, TaskId};
@@ -74,11 +74,18 @@ pub(super) struct TaskReader {
     anonymous: bool,
     /// The reader's scopes, if it may follow a later turn, which could need more scopes.
     granted: Option<Scopes>,
+    view: TaskView,
 }
 
 impl TaskReader {
     /// A reader for the holder of the write lock, who knows that nothing is committed meanwhile.
-    pub(super) fn new(engine: &Engine, live: &Arc<LiveTask>, head: &TaskHead) -> Self {
+    pub(super) fn new(
+        engine: &Engine,
+        call: &AgentCall,
+        live: &Arc<LiveTask>,
+        head: &TaskHead,
+    ) -> Self {
+        let view = call.view();
         Self {
             engine: engine.clone(),
             key: head.id.key,
@@ -86,7 +93,8 @@ impl TaskReader {
             feed: Arc::clone(live).follow(),
             stored: 0,
             anonymous: head.owner.is_anonymous(),
-            granted: None,
+            granted: view.has_generations().then(|| granted(call, head)).flatten(),
+            view,
         }
     }
 
@@ -124,6 +132,11 @@ impl TaskReader {
     }
 }
 
+/// The scopes that limit what `call` may see of a task's later turns.
+fn granted(call: &AgentCall, head: &TaskHead) -> Option<Scopes> {
+    call.caller.granted().filter(|_| !head.owner.is_anonymous())
+}
+
 impl Engine {
     /// Follows a task from now, or from the event numbered `after`.
     ///
@@ -151,9 +164,38 @@ impl Engine {
             Some(after) => after.max(1),
             None => last,
         };
-        let (task, _) = fold(stored, position)?;
+        let (task, _) = reader.view.task_at(stored, position)?;
         let done = task.status.state.is_terminal();
         Ok(Subscription::new(reader, task, position, until, done).counted(permit, call))
+    }
+
+    /// Follows a task from the change after `seen`. The stream opens with the whole task only if
+    /// the task has had no such generation, or has ended with it.
+    pub async fn resume(
+        &self,
+        call: &AgentCall,
+        id: &str,
+        Generation(seen): Generation,
+    ) -> Result<Subscription, Error> {
+        let permit = self.0.streams.acquire(call.caller.owner())?;
+        let live = self.0.live_tasks.get(parse_id(id)?.key);
+        let head = self.find_head(call, id).await?;
+        let subscription = if (1..=head.last - u64::from(head.state.is_terminal())).contains(&seen)
+        {
+            let reader =
+                TaskReader { stored: head.last, ..TaskReader::new(self, call, &live, &head) };
+            let task = Task::new(head.id.to_string(), head.context);
+            Subscription {
+                snapshot: None,
+                ..Subscription::new(reader, task, seen, StreamEnd::TaskEnds, false)
+            }
+        } else {
+            let (reader, stored) = self.open_reader(call, id).await?;
+            let (last, has_ended) = (stored.head.last, stored.head.state.is_terminal());
+            let task = reader.view.task(stored)?;
+            Subscription::new(reader, task, last, StreamEnd::TaskEnds, has_ended)
+        };
+        Ok(subscription.counted(permit, call))
     }
 
     /// Follows a task to the end of its turn. If no turn is running, the stream holds only the
@@ -165,7 +207,7 @@ impl Engine {
     ) -> Result<Subscription, Error> {
         let (reader, stored) = self.open_reader(call, &id.to_string()).await?;
         let last = stored.head.last;
-        let (task, is_between_turns) = fold(stored, last)?;
+        let (task, is_between_turns) = reader.view.task_at(stored, last)?;
         Ok(Subscription::new(reader, task, last, StreamEnd::TurnEnds, is_between_turns))
     }
 
@@ -176,8 +218,8 @@ impl Engine {
     ) -> Result<(TaskReader, StoredTask), Error> {
         let live = self.0.live_tasks.get(parse_id(id)?.key);
         let stored = self.find(call, id).await?;
-        let granted = call.caller.granted().filter(|_| !stored.head.owner.is_anonymous());
-        let reader = TaskReader::new(self, &live, &stored.head);
+        let granted = granted(call, &stored.head);
+        let reader = TaskReader::new(self, call, &live, &stored.head);
         Ok((TaskReader { stored: stored.head.last, granted, ..reader }, stored))
     }
 }
@@ -282,7 +324,8 @@ impl Subscription {
             self.position = number;
             let ends = |state: TaskState| state.is_terminal() || self.until == StreamEnd::TurnEnds;
             self.done = event.ends_turn().is_some_and(ends);
-            if let Some(event) = event.into_update(number, self.ids.each_ref().map(|id| &**id)) {
+            let ids = self.ids.each_ref().map(|id| &**id);
+            if let Some(event) = self.reader.view.update(event, number, ids) {
                 return Some(Ok(SubscriptionEvent { number, event, last: self.done }));
             }
         }

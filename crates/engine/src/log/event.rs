@@ -42,6 +42,9 @@ pub(crate) enum LogEvent {
         held: bool,
     },
     Artifact {
+        /// Format 1 did not keep this time.
+        #[serde(default)]
+        at: Option<i64>,
         artifact: Artifact,
         #[serde(default)]
         append: bool,
@@ -67,8 +70,8 @@ impl LogEvent {
         }
     }
 
-    pub(crate) fn artifact(artifact: Artifact, append: bool, open: bool) -> Self {
-        Self::Artifact { artifact, append, open, repeat: None }
+    pub(crate) fn artifact(artifact: Artifact, append: bool, open: bool, at: Timestamp) -> Self {
+        Self::Artifact { at: Some(at.millis()), artifact, append, open, repeat: None }
     }
 
     /// `AUTH_REQUIRED`, in the middle of a turn.
@@ -113,7 +116,8 @@ impl LogEvent {
                     fields.add_if_set("held", held);
                 });
             }
-            Self::Artifact { artifact, append, open, .. } => line.nest("artifact", |fields| {
+            Self::Artifact { at, artifact, append, open, .. } => line.nest("artifact", |fields| {
+                fields.add_if_set("at", at);
                 Repeat::without(artifact, |artifact, repeat| {
                     fields.add("artifact", artifact);
                     fields.add_if_set("repeat", &repeat);
@@ -134,17 +138,30 @@ impl LogEvent {
         Ok(self)
     }
 
+    /// When it happened, if that was kept.
+    pub(super) fn time(&self) -> Option<Timestamp> {
+        match *self {
+            Self::Message { at, .. } | Self::Status { at, .. } => Some(at),
+            Self::Artifact { at, .. } => at,
+        }
+        .map(Timestamp::from_millis)
+    }
+
+    /// The status that a task starts in, if this is its first event.
+    pub(super) fn submits(&self, number: u64) -> Option<TaskStatus> {
+        (number == 1).then(|| TaskStatus::new(TaskState::Submitted, None, self.time()))
+    }
+
     /// Folds the event numbered `number` into `task`.
     pub(crate) fn apply(self, number: u64, task: &mut Task) {
+        if let Some(status) = self.submits(number) {
+            task.status = status;
+        }
         match self {
-            Self::Message { at, mut message } => {
+            Self::Message { mut message, .. } => {
                 message.task_id.clone_from(&task.id);
                 message.context_id.clone_from(&task.context_id);
                 task.add_message(message);
-                if number == 1 {
-                    let state = TaskState::Submitted.number();
-                    task.status = status(number, ids(task), at, state, StatusContent::default());
-                }
             }
             Self::Status { at, state, parts, metadata, report, .. } => {
                 task.metadata.extend(report);
@@ -155,7 +172,7 @@ impl LogEvent {
         }
     }
 
-    /// The event as a stream shows it. A stream has no place for the caller's own messages.
+    /// The event as a stream of A2A 1.0 shows it. That has no place for the caller's own messages.
     pub(crate) fn into_update(self, number: u64, ids: Ids<'_>) -> Option<StreamResponse> {
         let [id, context] = ids.map(str::to_owned);
         match self {

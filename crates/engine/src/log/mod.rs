@@ -3,7 +3,6 @@
 mod account;
 mod digest;
 mod event;
-mod fold;
 mod notes;
 mod readable;
 mod repeat;
@@ -11,14 +10,15 @@ mod split;
 mod state_machine;
 #[cfg(test)]
 mod tests;
+mod view;
 
 pub(crate) use account::BudgetAccount;
 pub(crate) use digest::{MessageIdentity, stated_skill};
 pub(crate) use event::{LogEvent, LogEvents, SharedEvents};
-pub(crate) use fold::{fold, fold_all};
 pub(crate) use notes::{PendingApproval, TaskNotes, TurnNotes};
 pub use readable::is_readable;
 pub use split::{SegmentPart, split_artifacts};
 pub(crate) use state_machine::{
     AgentLeftovers, JOB_LOST, NEVER_RAN, NewTask, TaskStateMachine, TaskTooLarge, TurnEnd,
 };
+pub(crate) use view::{TaskView, fold_all};

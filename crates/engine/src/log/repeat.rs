@@ -77,7 +77,8 @@ mod tests {
             let mut artifact = Artifact::default();
             artifact.parts =
                 vec![Part::text(text).with_media_type("a/b"), Part::data(data.clone())];
-            let event = LogEvent::artifact(artifact, false, false);
+            let event =
+                LogEvent::artifact(artifact, false, false, duta_types::Timestamp::default());
             let (mut encoded, mut line) = (event.clone(), Vec::new());
             encoded.encode(&mut line);
             assert_eq!(memchr::memmem::find_iter(&line, "mark").count(), marks);

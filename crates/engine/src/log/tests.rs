@@ -3,7 +3,7 @@
 use duta_types::{Artifact, Json, Message, Part, Task, TaskState, Timestamp};
 use proptest::prelude::*;
 
-use super::{LogEvents, MessageIdentity, NewTask, TaskStateMachine, TurnEnd, TurnNotes, fold};
+use super::{LogEvents, MessageIdentity, NewTask, TaskStateMachine, TaskView, TurnEnd, TurnNotes};
 use crate::agent::Emission;
 use crate::store::{Fence, StoredTask};
 use crate::{Outcome, Owner, TaskId};
@@ -148,7 +148,7 @@ impl Simulation {
     }
 
     fn task_at(&self, number: u64) -> Task {
-        fold(self.stored.clone(), number).unwrap().0
+        TaskView::of(duta_types::Version::V1_0).task_at(self.stored.clone(), number).unwrap().0
     }
 }
 

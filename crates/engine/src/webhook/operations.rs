@@ -39,7 +39,7 @@ impl Engine {
         let audit = self.record_webhook(Operation::CreatePushConfig, call, &head, "created");
         let replaced = earlier.map(|earlier| earlier.serial);
         let webhook = self.store_webhook(head, registration, replaced, audit, not_found).await?;
-        Ok(public_config(webhook, &task_id))
+        Ok(public_config(webhook, &task_id, call))
     }
 
     /// Reads a webhook. With no id, it is the task's first.
@@ -51,7 +51,7 @@ impl Engine {
         let (_, all) = self.webhooks(call, &task_id, Operation::GetPushConfig).await?;
         let found = all.into_iter().find(|webhook| id.is_empty() || webhook.id == id);
         let missing = || Error::new(ErrorKind::TaskNotFound, "the task has no such webhook");
-        found.map(|webhook| public_config(webhook, &task_id)).ok_or_else(missing)
+        found.map(|webhook| public_config(webhook, &task_id, call)).ok_or_else(missing)
     }
 
     /// Lists a task's webhooks, oldest first.
@@ -75,7 +75,7 @@ impl Engine {
             page.truncate(size);
         }
         response.configs =
-            page.into_iter().map(|one| public_config(one, &request.task_id)).collect();
+            page.into_iter().map(|one| public_config(one, &request.task_id, call)).collect();
         Ok(response)
     }
 

@@ -11,7 +11,7 @@ use super::client::{DeliveryError, WebhookClient, WebhookRequest};
 use super::limits::DeliverySemaphores;
 use super::settings::WebhookSettings;
 use crate::lifecycle::EngineInner;
-use crate::log::{LogEvent, LogEvents, fold};
+use crate::log::{LogEvent, LogEvents, TaskView};
 use crate::overload::{DescriptorUser, Offload, Reservation, descriptors};
 use crate::store::{DeliveryProgress, StoreError, TaskHead, Webhook, WebhookState};
 use crate::telemetry::LogContext;
@@ -139,20 +139,23 @@ impl Engine {
         memory: &Reservation,
     ) -> Result<Option<Vec<u8>>, StoreError> {
         let mut task = Task::new(head.id.to_string(), &head.context);
+        let view = TaskView::of(settings.version());
         let update = match event {
-            LogEvent::Message { .. } if number > 1 => None,
+            LogEvent::Message { .. } if number > 1 => {
+                view.update(event, number, [&task.id, &task.context_id])
+            }
             // A whole task for each chunk would cost the square of the artifact's size.
             LogEvent::Artifact { open: true, .. } if settings.whole_tasks => None,
             _ if settings.whole_tasks => {
                 let stored = memory.read(|room| self.0.store.load_within(head.id, room)).await?;
-                let folded = stored.map(|stored| fold(stored, number));
+                let folded = stored.map(|stored| view.task_at(stored, number));
                 return Ok(folded.transpose()?.map(|(task, _)| v03::write_task(task)));
             }
             LogEvent::Message { .. } => {
-                event.apply(number, &mut task);
+                view.apply(event, number, &mut task);
                 Some(StreamResponse::Task(task))
             }
-            _ => event.into_update(number, [&task.id, &task.context_id]),
+            _ => view.update(event, number, [&task.id, &task.context_id]),
         };
         let mut body = Vec::new();
         Ok(update.map(|update| update.write_json(&mut body)).map(|()| body))

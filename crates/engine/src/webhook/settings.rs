@@ -17,6 +17,9 @@ const MAX_SECRET_BYTES: usize = 8 << 10;
 pub(super) struct WebhookSettings {
     /// The webhook was registered in 0.3, which posts whole tasks.
     pub(super) whole_tasks: bool,
+    /// The webhook is of A2A 1.1, whose events have generations.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    generations: bool,
     token: String,
     scheme: String,
     credentials: String,
@@ -49,8 +52,29 @@ impl WebhookSettings {
         if is_needed && (scheme.len() > 64 || HeaderName::try_from(&scheme).is_err()) {
             return Err(Error::field(field("authentication.scheme"), "must be like \"Bearer\""));
         }
-        let (whole_tasks, granted) = (call.version == Version::V0_3, call.caller.granted());
-        Ok(Self { whole_tasks, token: config.token, scheme, credentials, granted })
+        let version = match &*config.protocol_version {
+            "" => call.version,
+            stated => stated
+                .parse()
+                .map_err(|why: Error| Error::field(field("protocolVersion"), why.message()))?,
+        };
+        Ok(Self {
+            whole_tasks: version == Version::V0_3,
+            generations: version == Version::V1_1,
+            token: config.token,
+            scheme,
+            credentials,
+            granted: call.caller.granted(),
+        })
+    }
+
+    /// The version in which events are posted.
+    pub(super) fn version(&self) -> Version {
+        match self {
+            Self { whole_tasks: true, .. } => Version::V0_3,
+            Self { generations: true, .. } => Version::V1_1,
+            _ => Version::V1_0,
+        }
     }
 
     /// Whether whoever registered the webhook may see a task that needs these scopes.
@@ -83,9 +107,17 @@ impl WebhookSettings {
 }
 
 /// A webhook as its caller reads it back: with no token and no credentials.
-pub(super) fn public_config(webhook: Webhook, task_id: &str) -> TaskPushNotificationConfig {
-    let WebhookSettings { scheme, .. } = WebhookSettings::of(&webhook);
+pub(super) fn public_config(
+    webhook: Webhook,
+    task_id: &str,
+    call: &AgentCall,
+) -> TaskPushNotificationConfig {
+    let settings = WebhookSettings::of(&webhook);
     let mut config = TaskPushNotificationConfig::new(webhook.url);
+    if call.version >= Version::V1_1 {
+        config.protocol_version = settings.version().to_string();
+    }
+    let scheme = settings.scheme;
     (config.id, config.task_id) = (webhook.id, task_id.to_owned());
     config.authentication = (!scheme.is_empty()).then(|| AuthenticationInfo::new(scheme, ""));
     config

@@ -1,8 +1,10 @@
 //! What an operator says about who may call.
 
+use std::sync::Arc;
+
 use url::Url;
 
-use super::sign_in::{ApiKey, Signer, spiffe};
+use super::sign_in::{ApiKey, CertificateCheck, Signer, TrustDomain, spiffe};
 use crate::SettingsError;
 
 /// Who may call. With nothing set, only this user's programs on this machine may, as one caller.
@@ -15,6 +17,8 @@ pub struct Auth {
     pub(super) keys: Vec<ApiKey>,
     pub(super) issuers: Vec<Issuer>,
     pub(super) signers: Vec<Signer>,
+    pub(super) trust_domains: Vec<TrustDomain>,
+    pub(super) certificate_check: Option<Arc<dyn CertificateCheck>>,
     pub(super) workloads: Vec<(String, Vec<String>)>,
 }
 
@@ -62,8 +66,14 @@ impl Auth {
         self
     }
 
-    /// Grants `scopes` to whoever signs in as `id`: the SPIFFE id of a client certificate or a
-    /// JWT-SVID, or else a certificate's first DNS name.
+    /// Lets the workloads of `domain` sign in by WIMSE.
+    pub fn trust_domain(mut self, domain: TrustDomain) -> Self {
+        self.trust_domains.push(domain);
+        self
+    }
+
+    /// Grants `scopes` to whoever signs in as `id`: the id in a workload identity token, a client
+    /// certificate or a JWT-SVID, or else a certificate's first DNS name.
     pub fn workload(
         mut self,
         id: impl Into<String>,
@@ -85,12 +95,27 @@ impl Auth {
             keys,
             issuers,
             signers,
+            trust_domains,
+            certificate_check: _,
             public: _,
             front: _,
             front_user_header: _,
             workloads: _,
         } = self;
-        *host_callers || !keys.is_empty() || !issuers.is_empty() || !signers.is_empty()
+        *host_callers
+            || !keys.is_empty()
+            || !issuers.is_empty()
+            || !signers.is_empty()
+            || !trust_domains.is_empty()
+    }
+}
+
+/// For the crates that assemble a server. The `duta` crate does not export it.
+#[easy_ext::ext(AuthExt)]
+impl Auth {
+    /// Holds every client certificate to `check` too.
+    pub fn checking_certificates(self, check: Arc<dyn CertificateCheck>) -> Self {
+        Self { certificate_check: Some(check), ..self }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use duta_trust::wimse;
 use duta_types::{Error, ErrorExt, ErrorKind};
 use http::HeaderValue;
 use http::header::{CACHE_CONTROL, WWW_AUTHENTICATE};
@@ -43,10 +44,17 @@ pub(crate) fn challenge(
     let field =
         |(name, value): &(_, String)| format!("{name}=\"{}\"", value.replace(unquotable, ""));
     let takes_bearer = config.has_keys() || !config.issuers().is_empty();
-    let scheme = if config.has_signers() && !takes_bearer { "Signature" } else { "Bearer" };
-    let value = format!("{scheme} {}", fields.iter().map(field).collect::<Vec<_>>().join(", "));
-    let value = HeaderValue::try_from(value).expect("it is printable ASCII");
-    reply.headers_mut().insert(WWW_AUTHENTICATE, value);
+    let fields = fields.iter().map(field).collect::<Vec<_>>().join(", ");
+    let has_others = config.has_signers() || config.takes_workloads();
+    let schemes = [
+        ("Bearer", takes_bearer || !has_others),
+        ("Signature", config.has_signers() && !takes_bearer),
+        (wimse::PROOF_SCHEME, config.takes_workloads()),
+    ];
+    for (scheme, _) in schemes.into_iter().filter(|(_, is_taken)| *is_taken) {
+        let value = HeaderValue::try_from(format!("{scheme} {fields}"));
+        reply.headers_mut().append(WWW_AUTHENTICATE, value.expect("it is printable ASCII"));
+    }
 }
 
 /// Where a client that was refused at `path` finds the resource to ask a token for. That resource is

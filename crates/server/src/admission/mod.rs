@@ -28,7 +28,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 pub(crate) use auth::web_url;
-pub use auth::{Auth, Issuer, check_issuer};
+pub use auth::{Auth, AuthExt, Issuer, check_issuer};
 pub(crate) use challenge::{challenge, resource_metadata};
 pub(crate) use local::{ForeignPeer, authority};
 pub(crate) use mode::AccessMode;
@@ -37,7 +37,9 @@ pub(crate) use provider::IdentityProvider;
 pub(crate) use proxy::{TrustedProxies, forwarded_origin};
 pub(crate) use rate::RateLimiter;
 pub use rate::{Rate, RateError};
-pub use sign_in::{ApiKey, HostCaller, LONG_KEY_BYTES, Signer, check_api_key};
+pub use sign_in::{
+    ApiKey, CertificateCheck, HostCaller, LONG_KEY_BYTES, Signer, TrustDomain, check_api_key,
+};
 pub(crate) use sign_in::{
     AuthConfig, ClientCaVerifier, ClientCertificate, KEY_HEADER, SignatureContext,
 };
@@ -177,6 +179,12 @@ impl Authenticator {
         }
     }
 
+    /// Whether the request has a credential, or needs none.
+    pub(crate) fn may_admit(&self, head: &Parts) -> bool {
+        let config = self.config();
+        !matches!(config.mode, AccessMode::Closed) || config.credential(head).is_some()
+    }
+
     /// Finds the caller of an operation.
     pub(crate) async fn authenticate(
         &self,
@@ -195,7 +203,10 @@ impl Authenticator {
                 let address = self.proxies.client(&head.headers, peer).unwrap_or([0; 4].into());
                 match (config.credential(head), mode) {
                     (Some(credential), _) => {
-                        has_signed = matches!(credential, Credential::Signature(_));
+                        has_signed = match &credential {
+                            Credential::Workload(workload) => workload.is_signed,
+                            other => matches!(other, Credential::Signature(_)),
+                        };
                         self.sign_in(&config, &credential, address, head, context).await?
                     }
                     (None, AccessMode::Public) => Caller::anonymous(address),
@@ -231,16 +242,8 @@ impl Authenticator {
         }
         let mut may_be_a_guess = true;
         let verified = async {
-            if let Credential::Signature(signer) = credential {
-                let (connector, max_key_age) = (self.connector(), self.limits.max_key_age);
-                Box::pin(config.signers.verify(
-                    signer,
-                    head,
-                    context,
-                    connector.as_ref(),
-                    max_key_age,
-                ))
-                .await?;
+            if !matches!(credential, Credential::Secret(_)) {
+                Box::pin(self.verify_once(config, credential, head, context)).await?;
             }
             let mut outcome = config.verify(credential, || self.client_ca());
             if let Err(SignInError::NoKeys(issuer) | SignInError::OtherKey(issuer, _)) = &outcome {
@@ -265,6 +268,36 @@ impl Authenticator {
             tracing::info!(%address, "a sign-in was refused: {error}");
         }
         Err(error)
+    }
+
+    /// Makes the checks that are made only as a request arrives, since they need I/O or its headers.
+    async fn verify_once(
+        &self,
+        config: &AuthConfig,
+        credential: &Credential,
+        head: &Parts,
+        context: SignatureContext<'_>,
+    ) -> Result<(), Error> {
+        let (connector, max_key_age) = (self.connector(), self.limits.max_key_age);
+        match (credential, &config.certificate_check) {
+            (Credential::Signature(signer), _) => {
+                config.signers.verify(signer, head, context, connector.as_ref(), max_key_age).await
+            }
+            (Credential::Workload(workload), _) => {
+                let domains = &config.trust_domains;
+                domains
+                    .verify_request(workload, head, context, connector.as_ref(), max_key_age)
+                    .await
+            }
+            (Credential::Certificate(certificate), Some(check)) => {
+                config.verify(credential, || self.client_ca())?;
+                let not_open = || Error::new(ErrorKind::Unavailable, "the server has not started");
+                check
+                    .check(&certificate.chain, &head.headers, connector.ok_or_else(not_open)?)
+                    .await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Starts to fetch the issuers' keys.

@@ -1,8 +1,8 @@
-//! JSON-RPC 2.0, in A2A 1.0 and 0.3.
+//! JSON-RPC 2.0, in each version of A2A.
 
 use duta_engine::Caller;
 use duta_types::jsonrpc::{self, RequestEnvelope, RequestId};
-use duta_types::{Error, ErrorKind, ErrorKindExt, Operation, Request, Version};
+use duta_types::{Error, ErrorKind, ErrorKindExt, Operation, Request, Version, VersionExt};
 
 use super::sse::{self, SseFraming};
 use super::{Encoding, Exchange, RequestBody, Upload, needs_version_header};
@@ -83,7 +83,7 @@ async fn answer(
 
 fn operation(call: &RequestEnvelope<'_>, version: Version) -> Result<Operation, Error> {
     match call.operation()? {
-        (operation, its_version) if its_version == version => Ok(operation),
+        (operation, its_version) if its_version == version.base() => Ok(operation),
         (operation, Version::V1_0) => Err(needs_version_header(operation.name())),
         (operation, _) => Err(Error::new(
             ErrorKind::MethodNotFound,

@@ -19,6 +19,7 @@ use duta_engine::{Caller, Engine, RefusedCall};
 use duta_trust::KeyringSource;
 use duta_types::{
     Error, ErrorExt, ErrorKind, Operation, Request, Response, SendMessageRequest, Version,
+    VersionExt,
 };
 use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
@@ -135,7 +136,9 @@ fn echo_extensions(exchange: Exchange<'_>, target: CallTarget<'_>, reply: &mut R
         CallTarget::Mcp => None,
     };
     for (name, its_version) in HEADERS.into_iter().zip([Version::V1_0, Version::V0_3]) {
-        if version == Some(its_version) || exchange.head.headers.contains_key(name) {
+        if version.map(Version::base) == Some(its_version)
+            || exchange.head.headers.contains_key(name)
+        {
             reply.headers_mut().insert(name, uris.clone());
         }
     }
@@ -223,17 +226,16 @@ impl<'a> Exchange<'a> {
         })
     }
 
-    /// Checks a request in which `what`, such as its path, already implies `version`. A version
-    /// header must agree with it.
-    fn check_version(self, version: Version, what: &str) -> Result<(), Error> {
-        let why = if stated_version(self.head).is_some() && self.version()? != version {
-            format!("send `A2A-Version: {version}` or no such header")
-        } else if !self.state.versions.contains(&version) {
-            "that version is not served".to_owned()
-        } else {
-            return Ok(());
+    /// The version of a request in which `what`, such as its path, already implies `base`. A
+    /// version header must name that version, or one that adds to it.
+    fn version_from(self, base: Version, what: &str) -> Result<Version, Error> {
+        let why = match stated_version(self.head).map(|_| self.version()).transpose()? {
+            Some(stated) if stated.base() == base => return Ok(stated),
+            Some(_) => format!("send `A2A-Version: {base}` or no such header"),
+            None if self.state.versions.contains(&base) => return Ok(base),
+            None => "that version is not served".to_owned(),
         };
-        let message = format!("{what} belongs to A2A {version}: {why}");
+        let message = format!("{what} belongs to A2A {base}: {why}");
         Err(Error::new(ErrorKind::VersionNotSupported, message))
     }
 

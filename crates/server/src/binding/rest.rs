@@ -1,6 +1,6 @@
-//! HTTP+JSON, in A2A 1.0 and 0.3.
+//! HTTP+JSON, in each version of A2A.
 
-use duta_types::{Error, ProtoJson, Request, Version};
+use duta_types::{Error, ProtoJson, Request, Version, VersionExt};
 use http::Method;
 use http::header::CONTENT_TYPE;
 use percent_encoding::percent_decode_str;
@@ -29,11 +29,12 @@ pub(crate) async fn serve(
     let (media_type, codec) = (media_type(exchange), ProtoJson(version));
     let answer = async {
         let (caller, body) = exchange.receive(upload).await?;
-        if version == Version::V0_3 {
-            exchange.check_version(version, "a path under /v1")?;
-        } else if exchange.version()? != version {
-            return Err(needs_version_header("this path"));
-        }
+        let version = match version {
+            Version::V0_3 => exchange.version_from(version, "a path under /v1")?,
+            _ => Some(exchange.version()?)
+                .filter(|stated| stated.base() == version)
+                .ok_or_else(|| needs_version_header("this path"))?,
+        };
         let request = match exchange.head.method != Method::POST || body.trim_ascii().is_empty() {
             true => codec.read_request(operation, query_as_json(exchange).as_bytes())?,
             false => codec.read_request(operation, &body)?,

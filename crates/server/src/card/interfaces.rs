@@ -30,7 +30,7 @@ impl AgentLocation<'_> {
     }
 }
 
-/// Adds the interfaces to `card`. `versions` and the list are newest first, since a client takes
+/// Adds the interfaces to `card`. `versions` and the list are in the order of preference, since a client takes
 /// the first interface that it knows.
 pub(super) fn advertise(card: &mut AgentCard, location: AgentLocation<'_>, versions: &[Version]) {
     let (url, grpc) = (location.url(), grpc_address(location));
@@ -47,6 +47,7 @@ pub(super) fn advertise(card: &mut AgentCard, location: AgentLocation<'_>, versi
             // With neither a path nor a tenant, a call in 0.3 can reach only the root.
             Version::V0_3 if !location.at_root => continue,
             Version::V0_3 => {}
+            Version::V1_1 => interface.tenant = location.name.to_owned(),
             _ => {
                 interface.tenant = location.name.to_owned();
                 let mut resuming = AgentExtension::new(resume::URI);

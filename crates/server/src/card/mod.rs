@@ -1,5 +1,6 @@
 //! An agent's card and schemas, as documents that can be cached.
 
+pub(crate) mod ai_catalog;
 mod build;
 mod compact;
 mod document;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use duta_engine::{AgentCall, Caller, Listing, Policy, Profile};
 use duta_trust::Keyring;
 use duta_types::{
-    AgentCard, AgentExtension, AgentSkill, Error, ErrorKind, Operation, Version, v03,
+    AgentCard, AgentExtension, AgentSkill, Error, ErrorKind, Operation, Version, VersionExt, v03,
 };
 use http::HeaderValue;
 use http::header::VARY;
@@ -158,7 +159,7 @@ impl AgentCards {
         card
     }
 
-    /// Replies with the 1.0 card if the client states that version, and else with a card that both
+    /// Replies with the 1.0 card if the client states 1.0 or 1.1, and else with a card that both
     /// 1.0 and 0.3 clients can read.
     pub(crate) fn reply(
         &self,
@@ -167,8 +168,8 @@ impl AgentCards {
         keys: Arc<Keyring>,
     ) -> Reply {
         let rendered = self.render(location, keys);
-        let v1_only =
-            stated_version(head).is_some_and(|stated| stated.parse() == Ok(Version::V1_0));
+        let v1_only = stated_version(head)
+            .is_some_and(|stated| stated.parse().map(Version::base) == Ok(Version::V1_0));
         let mut reply =
             if v1_only { &rendered.v1_only } else { &rendered.compatible }.reply(head, JSON);
         let varies_by =

@@ -46,6 +46,14 @@ impl CardSecurity {
             let description = "A request that is signed as Web Bot Auth has it (RFC 9421)";
             schemes.push(("webBotAuth".to_owned(), http_scheme("Signature", description)));
         }
+        if auth_config.takes_workloads() {
+            let description =
+                "A Workload-Identity-Token, with a proof token or an HTTP signature (WIMSE)";
+            schemes.push((
+                "wimse".to_owned(),
+                http_scheme(duta_trust::wimse::PROOF_SCHEME, description),
+            ));
+        }
         if auth_config.takes_certificates() {
             let mut mutual = MutualTlsSecurityScheme::default();
             mutual.description = "A client certificate with a SPIFFE id or a DNS name".to_owned();

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 
 use duta_skills::SourceError;
+use duta_trust::wimse::WorkloadProof;
 use duta_trust::{CallExpression, CallExpressionExt};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -28,6 +30,8 @@ pub(crate) struct CredentialSettings {
     /// By the caller's name as it was written. If this is set, only these callers may call.
     pub(crate) callers: Option<BTreeMap<String, CallerCredential>>,
     pub(crate) caller_headers: Vec<(String, CallExpression)>,
+    /// The files of a workload identity token and of its key.
+    pub(crate) workload: Option<([PathBuf; 2], WorkloadProof)>,
     /// Values that are secrets, whatever they look like.
     pub(crate) secrets: Vec<String>,
 }
@@ -67,7 +71,10 @@ impl CredentialSettings {
 
     /// Whether any call carries a header, a token or a variable of these settings.
     pub(crate) fn has_any(&self) -> bool {
-        self.is_per_caller() || self.oauth.is_some() || !self.headers.is_empty()
+        self.is_per_caller()
+            || self.oauth.is_some()
+            || self.workload.is_some()
+            || !self.headers.is_empty()
     }
 
     /// Refuses settings that contradict each other, or that this kind of source has no use for.
@@ -79,6 +86,12 @@ impl CredentialSettings {
         let has_own_tokens = self.oauth.as_ref().is_some_and(|oauth| !oauth.is_per_caller());
         let reads_call = |it: &CallExpression| it.reads("input") || it.reads("skill");
         let why = match is_command {
+            true if self.workload.is_some() => "a workload identity does not apply to a command".to_owned(),
+            false if self.workload.as_ref().is_some_and(|(_, proof)| *proof == WorkloadProof::Token)
+                && self.header_names().contains(&AUTHORIZATION) =>
+            {
+                "a workload's proof token takes `Authorization`, so nothing else may; prove it by signature".to_owned()
+            }
             true if !self.headers.is_empty()
                 || !self.caller_headers.is_empty()
                 || self.oauth.is_some() =>

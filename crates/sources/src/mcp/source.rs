@@ -126,7 +126,10 @@ impl Mcp {
             secrets: http_source::secrets(&self.credentials, vec![url.clone()], context),
             target: CredentialTarget { is_command: false, resource, connector: connector.clone() },
             has_credentials: http_source::has_credentials(&url),
-            endpoint: McpEndpoint::Http { url, connector },
+            endpoint: McpEndpoint::Http {
+                url,
+                connector: http_source::signing(connector, &self.credentials)?,
+            },
         })
     }
 }

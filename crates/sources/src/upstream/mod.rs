@@ -23,7 +23,7 @@ use duta_skills::publish::CardSettings;
 use connection::UpstreamConnection;
 use forward::Bookmark;
 use plan::ParsedCallMemo;
-pub use source::{ConnectedUpstream, Upstream};
+pub use source::{ConnectedUpstream, Upstream, UpstreamExt};
 
 /// An [`Agent`] that passes each message on to another agent, and relays what comes of it.
 #[derive(Clone)]

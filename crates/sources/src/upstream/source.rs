@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duta_client::{ClientBuilder, ClientErrorKind, Contacts};
+use duta_client::{
+    AnsEnforcer, AnsRequirement, ClientBuilder, ClientBuilderExt, ClientErrorKind, Contacts,
+};
 use duta_engine::ext::PolicyExt;
 use duta_engine::{AnyAgent, Policy, Profile};
 use duta_skills::publish::{Access, CardSettings, PublishReport, SourceSummary, policy_for};
@@ -39,7 +41,21 @@ pub struct Upstream {
     /// The origin that serves the key directory, and the file of the key.
     signing: Option<(String, PathBuf)>,
     card_key: Option<String>,
+    ans: Option<AnsRequirement>,
+    ans_enforcer: Option<AnsEnforcer>,
     access: Access,
+}
+
+/// For the crates that assemble a server. The `duta` crate does not export it.
+pub trait UpstreamExt {
+    /// Verifies the upstream by ANS with `enforcer`, to `requirement` or else to its contact's.
+    fn ans(self, requirement: Option<AnsRequirement>, enforcer: AnsEnforcer) -> Self;
+}
+
+impl UpstreamExt for Upstream {
+    fn ans(self, ans: Option<AnsRequirement>, enforcer: AnsEnforcer) -> Self {
+        Self { ans, ans_enforcer: Some(enforcer), ..self }
+    }
 }
 
 /// An upstream's connection, which outlives changes of its access and its card.
@@ -64,6 +80,8 @@ impl Upstream {
             ca_cert: None,
             signing: None,
             card_key: None,
+            ans: None,
+            ans_enforcer: None,
             access: Access::default(),
         }
     }
@@ -101,7 +119,7 @@ impl Upstream {
         }
     }
 
-    /// Gives `client` the signing key, the CAs and the limits.
+    /// Gives `client` its keys, what to verify, and the limits.
     fn configure(&self, mut client: ClientBuilder, context: &LoadContext) -> ClientBuilder {
         for rule in &context.egress_allow {
             client = client.egress_allow(rule.to_string());
@@ -109,6 +127,11 @@ impl Upstream {
         if let Some((agent, key)) = &self.signing {
             client = client.sign_requests(agent, key);
         }
+        if let Some(([token, key], proof)) = &self.credentials.workload {
+            client = client.workload_identity(token, key, *proof);
+        }
+        client = self.ans.iter().cloned().fold(client, ClientBuilder::requiring_ans);
+        client = self.ans_enforcer.into_iter().fold(client, ClientBuilder::enforcing_ans);
         client = self.ca_cert.iter().fold(client, ClientBuilder::ca_cert);
         client.max_reply(context.limits.max_reply).reconnect_for(context.limits.reconnect_timeout)
     }

@@ -64,17 +64,18 @@ impl Error {
         if info["metadata"][NEVER_RAN_KEY] == "true" { error.before_any_work() } else { error }
     }
 
-    /// The one entry of its `ErrorInfo`'s metadata, if it has any.
-    pub(crate) fn info_entry(&self) -> Option<(&str, &str)> {
+    /// The entries of its `ErrorInfo`'s metadata.
+    pub(crate) fn info_entries(&self) -> impl Iterator<Item = (&str, &str)> {
         let accepted = self.accepted_task().map(|id| (ACCEPTED_TASK_KEY, id));
-        accepted.or(self.never_ran().then_some((NEVER_RAN_KEY, "true")))
+        let own = accepted.or(self.never_ran().then_some((NEVER_RAN_KEY, "true")));
+        self.0.info.iter().map(|(key, value)| (*key, &**value)).chain(own)
     }
 
     fn details(&self) -> Vec<Value> {
         let kind = self.kind();
         let mut info = json!({ "reason": kind.reason(), "domain": kind.domain() });
-        if let Some((key, value)) = self.info_entry() {
-            info["metadata"] = json!({ key: value });
+        for (key, value) in self.info_entries() {
+            info["metadata"][key] = value.into();
         }
         info["@type"] = detail_type("ErrorInfo").into();
         let field = self.wrong_field().map(|field| {

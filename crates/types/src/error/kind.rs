@@ -24,6 +24,8 @@ pub enum ErrorKind {
     ExtensionSupportRequired,
     /// The interface does not speak this version.
     VersionNotSupported,
+    /// In A2A 1.1, the task has changed since the generation that a follow-up names.
+    TaskGenerationMismatch,
     /// The body is not JSON.
     Parse,
     /// The body is not a request.
@@ -58,7 +60,7 @@ struct Codes(ErrorKind, &'static str, &'static str, i32, u16, &'static str);
 /// The rows are in the order of the enum. Those up to `Internal` are the specification's (§5.4, §9.5).
 /// It leaves the other errors to servers, and reserves the codes -32001 to -32099.
 #[rustfmt::skip]
-const TABLE: [Codes; 22] = {
+const TABLE: [Codes; 23] = {
     use ErrorKind::*;
     [
         Codes(TaskNotFound,                   "TaskNotFoundError",                   "TASK_NOT_FOUND",                     -32001, 404, "NOT_FOUND"),
@@ -70,6 +72,7 @@ const TABLE: [Codes; 22] = {
         Codes(ExtendedAgentCardNotConfigured, "ExtendedAgentCardNotConfiguredError", "EXTENDED_AGENT_CARD_NOT_CONFIGURED", -32007, 400, "FAILED_PRECONDITION"),
         Codes(ExtensionSupportRequired,       "ExtensionSupportRequiredError",       "EXTENSION_SUPPORT_REQUIRED",         -32008, 400, "FAILED_PRECONDITION"),
         Codes(VersionNotSupported,            "VersionNotSupportedError",            "VERSION_NOT_SUPPORTED",              -32009, 400, "FAILED_PRECONDITION"),
+        Codes(TaskGenerationMismatch,         "TaskGenerationMismatchError",         "TASK_GENERATION_MISMATCH",           -32010, 409, "ABORTED"),
         Codes(Parse,                          "JSONParseError",                      "PARSE_ERROR",                        -32700, 400, "INVALID_ARGUMENT"),
         Codes(InvalidRequest,                 "InvalidRequestError",                 "INVALID_REQUEST",                    -32600, 400, "INVALID_ARGUMENT"),
         Codes(MethodNotFound,                 "MethodNotFoundError",                 "METHOD_NOT_FOUND",                   -32601, 404, "NOT_FOUND"),

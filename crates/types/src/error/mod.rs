@@ -10,6 +10,8 @@ pub use json::ErrorJson;
 pub(crate) use json::detail_type;
 pub use kind::{ErrorKind, ErrorKindExt};
 
+use crate::Generation;
+
 /// An error, as the protocol carries it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{}", .0.message)]
@@ -27,6 +29,8 @@ struct ErrorFields {
     scopes: Option<Box<str>>,
     skill: Option<Arc<str>>,
     denied_by: Option<Arc<str>>,
+    /// The metadata of its `ErrorInfo` that the specification asks for.
+    info: Vec<(&'static str, String)>,
 }
 
 /// A message may quote its request, which may be megabytes long.
@@ -50,6 +54,7 @@ impl Error {
             scopes: None,
             skill: None,
             denied_by: None,
+            info: Vec::new(),
         }))
     }
 
@@ -107,6 +112,9 @@ impl Error {
 
 /// The context that Duta's own crates attach to an [`Error`].
 pub trait ErrorExt {
+    /// The error of a follow-up that `expected` another generation than the task's `current` one.
+    fn generation_mismatch(task_id: &str, expected: Generation, current: Generation) -> Self;
+
     /// Says that a credential with all of `scopes` is needed.
     fn with_required_scopes(self, scopes: &[String]) -> Self;
 
@@ -139,6 +147,19 @@ pub trait ErrorExt {
 }
 
 impl ErrorExt for Error {
+    fn generation_mismatch(task_id: &str, expected: Generation, current: Generation) -> Self {
+        let message = format!(
+            "the task's generation is {current}, not {expected}; read the task again before you answer it"
+        );
+        let mut error = Self::new(ErrorKind::TaskGenerationMismatch, message);
+        error.0.info = vec![
+            ("taskId", task_id.to_owned()),
+            ("expectedGeneration", expected.to_string()),
+            ("currentGeneration", current.to_string()),
+        ];
+        error
+    }
+
     fn with_required_scopes(mut self, scopes: &[String]) -> Self {
         self.0.scopes = (!scopes.is_empty()).then(|| scopes.join(" ").into());
         self

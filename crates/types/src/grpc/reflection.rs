@@ -4,7 +4,7 @@
 //! stream at the first name that it does not know, where the protocol has an error response, and it
 //! sends a file without the files that it imports.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use prost::Message;
 use prost_reflect::{DescriptorPool, FileDescriptor};
@@ -55,16 +55,12 @@ pub struct Reflection(&'static DescriptorPool);
 impl Reflection {
     /// Shows the services of `versions`, and no others of A2A.
     pub fn new(versions: &[Version]) -> Self {
-        static V1_0: LazyLock<DescriptorPool> = LazyLock::new(|| pool(&[Version::V1_0]));
-        static V0_3: LazyLock<DescriptorPool> = LazyLock::new(|| pool(&[Version::V0_3]));
-        static BOTH: LazyLock<DescriptorPool> =
-            LazyLock::new(|| pool(&[Version::V1_0, Version::V0_3]));
-        Self(match (versions.contains(&Version::V1_0), versions.contains(&Version::V0_3)) {
-            (true, true) => &BOTH,
-            (true, false) => &V1_0,
-            (false, true) => &V0_3,
-            (false, false) => &COMMON_FILES,
-        })
+        static POOLS: [OnceLock<DescriptorPool>; 6] = [const { OnceLock::new() }; 6];
+        // 1.1 has the service of 1.0, so only the newer of them is shown.
+        let of_v1 = [Version::V1_1, Version::V1_0].into_iter().find(|it| versions.contains(it));
+        let of_v0 = versions.contains(&Version::V0_3).then_some(Version::V0_3);
+        let index = of_v1.map_or(0, |version| version as usize) * 2 + usize::from(of_v0.is_some());
+        Self(POOLS[index].get_or_init(|| pool(of_v1.into_iter().chain(of_v0))))
     }
 
     /// Reads one request, and returns the frame of its response.
@@ -121,9 +117,9 @@ impl Reflection {
     }
 }
 
-fn pool(versions: &[Version]) -> DescriptorPool {
+fn pool(versions: impl Iterator<Item = Version>) -> DescriptorPool {
     let mut pool = COMMON_FILES.clone();
-    let files = versions.iter().map(|version| service(*version).descriptor());
+    let files = versions.map(|version| service(version).descriptor());
     pool.add_file_descriptor_protos(files).expect("A2A's descriptors are valid");
     pool
 }

@@ -24,5 +24,7 @@ fn metadata(event: &mut StreamResponse) -> &mut Metadata {
         StreamResponse::Message(message) => &mut message.metadata,
         StreamResponse::StatusUpdate(update) => &mut update.metadata,
         StreamResponse::ArtifactUpdate(update) => &mut update.metadata,
+        StreamResponse::MessageUpdate(update) => &mut update.metadata,
+        StreamResponse::Error(error) => &mut error.metadata,
     }
 }

@@ -1,5 +1,6 @@
 //! The methods of A2A's services, and the codec of each.
 
+use crate::codec::event_of;
 use crate::protobuf::convert::{v1, v03};
 use crate::protobuf::{RpcMethod, RpcService, schema};
 use crate::{Error, ErrorKind, Operation, Request, Response, StreamResponse, Version};
@@ -7,6 +8,7 @@ use crate::{Error, ErrorKind, Operation, Request, Response, StreamResponse, Vers
 /// The service of a version.
 pub fn service(version: Version) -> &'static RpcService {
     match version {
+        Version::V1_1 => &schema::v1::SERVICE_1_1,
         Version::V1_0 => &schema::v1::SERVICE,
         Version::V0_3 => &schema::v03::SERVICE,
     }
@@ -59,7 +61,7 @@ impl Rpc {
     /// Reads its request.
     pub fn read_request(self, message: &[u8]) -> Result<Request, Error> {
         match self.version {
-            Version::V1_0 => v1::read_request(self.operation, message),
+            Version::V1_0 | Version::V1_1 => v1::read_request(self.operation, message),
             Version::V0_3 => v03::read_request(self.operation, message),
         }
     }
@@ -67,7 +69,7 @@ impl Rpc {
     /// Writes its request.
     pub fn write_request(self, out: &mut Vec<u8>, request: Request) -> Result<(), Error> {
         match self.version {
-            Version::V1_0 => v1::write_request(out, request),
+            Version::V1_0 | Version::V1_1 => v1::write_request(out, request),
             Version::V0_3 => v03::write_request(out, request),
         }
     }
@@ -75,7 +77,7 @@ impl Rpc {
     /// Reads its response.
     pub fn read_response(self, message: &[u8]) -> Result<Response, Error> {
         match self.version {
-            Version::V1_0 => v1::read_response(self.operation, message),
+            Version::V1_0 | Version::V1_1 => v1::read_response(self.operation, message),
             Version::V0_3 => v03::read_response(self.operation, message),
         }
     }
@@ -83,7 +85,7 @@ impl Rpc {
     /// Writes its response.
     pub fn write_response(self, out: &mut Vec<u8>, response: Response) -> Result<(), Error> {
         match self.version {
-            Version::V1_0 => v1::write_response(out, response),
+            Version::V1_0 | Version::V1_1 => v1::write_response(out, response),
             Version::V0_3 => v03::write_response(out, response),
         }
     }
@@ -91,7 +93,7 @@ impl Rpc {
     /// Reads an event of its stream.
     pub fn read_event(self, message: &[u8]) -> Result<StreamResponse, Error> {
         match self.version {
-            Version::V1_0 => v1::read_event(message),
+            Version::V1_0 | Version::V1_1 => event_of(self.version, v1::read_event(message)?),
             Version::V0_3 => v03::read_event(message),
         }
     }
@@ -104,7 +106,7 @@ impl Rpc {
         last: bool,
     ) -> Result<(), Error> {
         match self.version {
-            Version::V1_0 => v1::write_event(out, event),
+            Version::V1_0 | Version::V1_1 => v1::write_event(out, event),
             Version::V0_3 => v03::write_event(out, event, last),
         }
     }

@@ -57,11 +57,11 @@ pub fn error_trailers(error: &Error, version: Version) -> Vec<(&'static str, Str
 }
 
 fn details(error: &Error, message: &str) -> Vec<Any> {
-    let entry = error.info_entry().map(|(key, value)| (key.to_owned(), value.to_owned()));
+    let entries = error.info_entries().map(|(key, value)| (key.to_owned(), value.to_owned()));
     let info = ErrorInfo {
         reason: error.kind().reason().to_owned(),
         domain: error.kind().domain().to_owned(),
-        metadata: entry.into_iter().collect(),
+        metadata: entries.collect(),
     };
     let mut details = vec![pack("ErrorInfo", &info)];
     if let Some(field) = error.wrong_field() {

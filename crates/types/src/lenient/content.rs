@@ -34,6 +34,10 @@ impl LenientReader {
             parts: artifact.list("parts", |part| self.part(part))?,
             metadata: artifact.or_default("metadata")?,
             extensions: artifact.or_default("extensions")?,
+            start_generation: artifact.or_unset("startGeneration"),
+            end_generation: artifact.or_unset("endGeneration"),
+            role: artifact.or_unset("role"),
+            updated_at: artifact.time("updatedAt"),
         })
     }
 

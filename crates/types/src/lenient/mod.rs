@@ -11,13 +11,14 @@ mod object;
 use crate::grpc::Rpc;
 use crate::{
     Binding, Error, ErrorKind, ListTasksResponse, Message, Operation, ProtoJson, Response,
-    SendMessageResponse, StreamResponse, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
-    TaskStatusUpdateEvent, Timestamp, Version, v03,
+    SendMessageResponse, StreamResponse, Task, TaskArtifactUpdateEvent, TaskMessageUpdateEvent,
+    TaskState, TaskStatus, TaskStatusUpdateEvent, Version, v03,
 };
 use object::{PeerObject, folded};
 
 /// The members that hold an event, which are also the names of its kinds.
-const KINDS: [&str; 5] = ["task", "message", "msg", "statusUpdate", "artifactUpdate"];
+const KINDS: [&str; 6] =
+    ["task", "message", "msg", "statusUpdate", "artifactUpdate", "messageUpdate"];
 
 /// Reads the results that come over one binding, in one version.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +46,7 @@ impl LenientReader {
                 self.response(operation, json)
             }
             // In 0.3, JavaScript's SDK answers with a page of 1.0 that is always empty.
-            (Err(_), Operation::ListTasks) if self.1 == Version::V1_0 => {
+            (Err(_), Operation::ListTasks) if self.1 != Version::V0_3 => {
                 self.page(&PeerObject::parse(json)?)
             }
             _ => strict,
@@ -65,7 +66,7 @@ impl LenientReader {
             Ok(StreamResponse::StatusUpdate(update)) => {
                 update.status.message.iter().any(has_no_parts)
             }
-            Ok(StreamResponse::ArtifactUpdate(_)) => false,
+            Ok(_) => false,
         };
         let again = may_lack_content.then(|| self.event(&PeerObject::parse(json).ok()?).ok());
         again.flatten().map_or(strict.map(Some), Ok)
@@ -133,6 +134,8 @@ impl LenientReader {
                 context_id: event.id("contextId")?,
                 status: event.required("status", |status| self.status(status))?,
                 metadata: event.or_default("metadata")?,
+                generation: event.or_unset("generation"),
+                timestamp: event.time("timestamp"),
             }),
             "artifactupdate" => StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
                 task_id: task_id()?,
@@ -141,7 +144,18 @@ impl LenientReader {
                 append: event.or_default("append")?,
                 last_chunk: event.or_default("lastChunk")?,
                 metadata: event.or_default("metadata")?,
+                generation: event.or_unset("generation"),
             }),
+            "messageupdate" if self.1 >= Version::V1_1 => {
+                StreamResponse::MessageUpdate(TaskMessageUpdateEvent {
+                    task_id: task_id()?,
+                    context_id: event.id("contextId")?,
+                    message: event.required("message", |message| self.message(message))?,
+                    metadata: event.or_default("metadata")?,
+                    generation: event.or_unset("generation"),
+                    timestamp: event.time("timestamp"),
+                })
+            }
             _ => return Ok(None),
         }))
     }
@@ -163,6 +177,10 @@ impl LenientReader {
             artifacts: task.list("artifacts", |artifact| self.artifact(artifact))?,
             history: task.list("history", |message| self.message(message))?,
             metadata: task.or_default("metadata")?,
+            generation: task.or_unset("generation"),
+            timeline: task.or_unset("timeline"),
+            updated_at: task.time("updatedAt"),
+            created_at: task.time("createdAt"),
         })
     }
 
@@ -182,7 +200,7 @@ impl LenientReader {
             // A state that is not known may be one that ends the task, so it is never passed over.
             state: state.map_or_else(|| status.or_default("state"), Ok)?,
             message,
-            timestamp: status.raw("timestamp").and_then(Timestamp::from_peer),
+            timestamp: status.time("timestamp"),
         })
     }
 }

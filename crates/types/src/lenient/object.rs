@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::proto_json::Int32;
-use crate::{Error, decode_reply};
+use crate::{Error, Timestamp, decode_reply};
 
 /// The members are kept under their [`folded`] names.
 pub(super) struct PeerObject<'a>(BTreeMap<String, &'a RawValue>);
@@ -44,6 +44,16 @@ impl<'a> PeerObject<'a> {
 
     pub(super) fn or_default<T: Deserialize<'a> + Default>(&self, name: &str) -> Result<T, Error> {
         self.get(name).map(Option::unwrap_or_default)
+    }
+
+    /// A member that A2A 1.1 adds, whose name an agent of 1.0 may use for something of its own.
+    pub(super) fn or_unset<T: Deserialize<'a> + Default>(&self, name: &str) -> T {
+        self.or_default(name).unwrap_or_default()
+    }
+
+    /// A time in any of the forms that agents write, or none if it is in no such form.
+    pub(super) fn time(&self, name: &str) -> Option<Timestamp> {
+        self.raw(name).and_then(Timestamp::from_peer)
     }
 
     /// An id, which may be missing or a number.

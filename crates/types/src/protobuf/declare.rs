@@ -29,6 +29,7 @@ macro_rules! field_type {
     ([string] $then:tt)             => { declare!([Singular String, String, prost(string)] $then); };
     ([bool] $then:tt)               => { declare!([Singular bool, bool, prost(bool)] $then); };
     ([int32] $then:tt)              => { declare!([Singular i32, i32, prost(int32)] $then); };
+    ([int64] $then:tt)              => { declare!([Singular i64, i64, prost(int64), serde(with = "int64_field")] $then); };
     ([bytes] $then:tt)              => { declare!([Singular Bytes, Bytes, prost(bytes = "bytes"), serde(with = "base64_field")] $then); };
     ([Role] $then:tt)               => { declare!([Singular Role, i32, prost(int32), serde(with = "Role")] $then); };
     ([TaskState] $then:tt)          => { declare!([Singular TaskState, i32, prost(int32), serde(with = "TaskState")] $then); };
@@ -36,6 +37,7 @@ macro_rules! field_type {
     ([optional string] $then:tt)    => { declare!([Optional String, Option<String>, prost(string, optional)] $then); };
     ([optional bool] $then:tt)      => { declare!([Optional bool, Option<bool>, prost(bool, optional)] $then); };
     ([optional int32] $then:tt)     => { declare!([Optional i32, Option<i32>, prost(int32, optional)] $then); };
+    ([optional int64] $then:tt)     => { declare!([Optional i64, Option<i64>, prost(int64, optional), serde(with = "int64_field")] $then); };
     ([repeated string] $then:tt)    => { declare!([Repeated String, Vec<String>, prost(string, repeated)] $then); };
     ([repeated $of:ident] $then:tt) => { declare!([Repeated $of, Vec<$of>, prost(message, repeated)] $then); };
     ([map string] $then:tt)         => { declare!([Map String, BTreeMap<String, String>, prost(btree_map = "string, string")] $then); };

@@ -18,6 +18,8 @@ pub struct RpcService {
     pub name: &'static str,
     /// Its methods.
     pub methods: &'static [RpcMethod],
+    /// Messages, and fields as `Message.field`, that are declared but that this service does not show.
+    pub(super) hidden: &'static [&'static str],
 }
 
 /// A method of an [`RpcService`].
@@ -51,7 +53,19 @@ impl RpcService {
         });
         let (name, method) = (Some(service.to_owned()), methods.collect());
         file.service.push(ServiceDescriptorProto { name, method, options: None });
+        self.hide(&mut file);
         file
+    }
+
+    fn hide(&self, file: &mut FileDescriptorProto) {
+        file.message_type.retain(|message| !self.hidden.contains(&message.name()));
+        for DescriptorProto { name, field: fields, oneof_decl, .. } in &mut file.message_type {
+            let name = name.as_deref().unwrap_or_default();
+            fields.retain(|field| !self.hidden.contains(&&*format!("{name}.{}", field.name())));
+            // Hidden fields are declared last, so those that are optional have the last oneofs.
+            let last = fields.iter().filter_map(|field| field.oneof_index).max();
+            oneof_decl.truncate(last.map_or(0, |index| index as usize + 1));
+        }
     }
 }
 
@@ -96,7 +110,7 @@ macro_rules! describe_scalars {
     )*};
 }
 
-describe_scalars!(String: String, Bytes: Bytes, bool: Bool, i32: Int32);
+describe_scalars!(String: String, Bytes: Bytes, bool: Bool, i32: Int32, i64: Int64);
 
 /// Imports the message `google.protobuf.NAME` from the well-known file `stem`.
 pub(super) fn import(file: &mut FileDescriptorProto, stem: &str, name: &str) -> FieldType {

@@ -10,11 +10,11 @@ pub use params::{
 use crate::{
     AgentCard, BySerde, Error, ErrorKind, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, Message, Operation, Role, SendMessageResponse, Task,
-    TaskPushNotificationConfig, TaskPushNotificationConfigRequest, WriteJson,
+    TaskPushNotificationConfig, TaskPushNotificationConfigRequest, Version, WriteJson,
 };
 
-/// Ids are stored and indexed, so an id that a caller chooses has a bound.
 const MAX_ITEMS: usize = 100_000;
+/// Ids are stored and indexed, so an id that a caller chooses has a bound.
 const MAX_ID_BYTES: usize = 1024;
 
 /// A call, whichever binding and version carried it.
@@ -156,6 +156,25 @@ impl Request {
         }
     }
 
+    /// Unsets the fields that `version` does not have.
+    pub fn restrict_to(&mut self, version: Version) {
+        match self {
+            _ if version >= Version::V1_1 => {}
+            Self::SendMessage(send) | Self::SendStreamingMessage(send) => {
+                let config = &mut send.configuration;
+                (config.if_generation_match, config.timeline_length) = (None, None);
+                let webhook = config.task_push_notification_config.iter_mut();
+                webhook.for_each(|webhook| webhook.protocol_version.clear());
+                send.artifact_updates.clear();
+            }
+            Self::GetTask(get) => (get.current_generation, get.timeline_length) = (None, None),
+            Self::ListTasks(list) => list.timeline_length = None,
+            Self::SubscribeToTask(subscribe) => subscribe.last_seen_generation = None,
+            Self::CreatePushConfig(webhook) => webhook.protocol_version.clear(),
+            _ => {}
+        }
+    }
+
     /// Checks the fields that the specification requires or bounds.
     pub fn validate(&self) -> Result<(), Error> {
         match self {
@@ -166,20 +185,26 @@ impl Request {
                     );
                     return Err(Error::new(ErrorKind::TooLarge, message));
                 }
+                if !request.artifact_updates.is_empty() {
+                    let message =
+                        "this agent takes no artifactUpdates; send files as parts of the message";
+                    return Err(Error::new(ErrorKind::UnsupportedOperation, message));
+                }
                 check_message(&request.message)?;
-                check_not_negative(
-                    "configuration.historyLength",
-                    request.configuration.history_length,
-                )
+                let config = &request.configuration;
+                check_not_negative("configuration.timelineLength", config.timeline_length)?;
+                check_not_negative("configuration.historyLength", config.history_length)
             }
             Self::GetTask(request) => {
                 check_id("id", &request.id)?;
+                check_not_negative("timelineLength", request.timeline_length)?;
                 check_not_negative("historyLength", request.history_length)
             }
             Self::ListTasks(request) => {
                 if request.page_size.is_some_and(|size| !(1..=100).contains(&size)) {
                     return Err(Error::field("pageSize", "must be from 1 to 100"));
                 }
+                check_not_negative("timelineLength", request.timeline_length)?;
                 check_not_negative("historyLength", request.history_length)
             }
             Self::CancelTask(CancelTaskRequest { id, .. })

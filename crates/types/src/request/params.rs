@@ -1,7 +1,9 @@
 //! The parameters of the operations on messages, tasks and cards, and the page that lists tasks.
 
-use crate::proto_json::Int32;
-use crate::{Message, Metadata, Task, TaskPushNotificationConfig, TaskState, Timestamp};
+use crate::proto_json::{Int32, UnreadItem};
+use crate::{
+    Generation, Message, Metadata, Task, TaskPushNotificationConfig, TaskState, Timestamp,
+};
 
 /// Starts or continues a task.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +17,8 @@ pub struct SendMessageRequest {
     pub configuration: SendMessageConfiguration,
     /// Free-form fields.
     pub metadata: Metadata,
+    /// The artifacts that a caller of A2A 1.1 has sent, which are refused.
+    pub(crate) artifact_updates: Vec<UnreadItem>,
 }
 
 proto_message!(SendMessageRequest {
@@ -22,6 +26,7 @@ proto_message!(SendMessageRequest {
     message: "message"[required],
     configuration: "configuration",
     metadata: "metadata",
+    artifact_updates: "artifactUpdates",
 });
 
 impl From<Message> for SendMessageRequest {
@@ -54,6 +59,10 @@ pub struct SendMessageConfiguration {
     pub history_length: Option<i32>,
     /// Answer once the task exists, not once it has ended or paused.
     pub return_immediately: bool,
+    /// In A2A 1.1, the generation that the task must still have, or else the follow-up is refused.
+    pub if_generation_match: Option<Generation>,
+    /// In A2A 1.1, at most this many entries of the timeline.
+    pub timeline_length: Option<i32>,
 }
 
 proto_message!(SendMessageConfiguration {
@@ -61,6 +70,8 @@ proto_message!(SendMessageConfiguration {
     task_push_notification_config: "taskPushNotificationConfig",
     history_length: "historyLength" as Int32,
     return_immediately: "returnImmediately",
+    if_generation_match: "ifGenerationMatch",
+    timeline_length: "timelineLength" as Int32,
 });
 
 /// Reads a task.
@@ -73,12 +84,18 @@ pub struct GetTaskRequest {
     pub id: String,
     /// At most this many messages of history.
     pub history_length: Option<i32>,
+    /// In A2A 1.1, the agent waits a while for the task's generation to pass this one.
+    pub current_generation: Option<Generation>,
+    /// In A2A 1.1, at most this many entries of the timeline.
+    pub timeline_length: Option<i32>,
 }
 
 proto_message!(GetTaskRequest {
     tenant: "tenant",
     id: "id"[required],
     history_length: "historyLength" as Int32,
+    current_generation: "currentGeneration",
+    timeline_length: "timelineLength" as Int32,
 });
 
 /// Lists the caller's tasks, most recently changed first.
@@ -101,6 +118,8 @@ pub struct ListTasksRequest {
     pub status_timestamp_after: Option<Timestamp>,
     /// Whether the tasks come with their artifacts.
     pub include_artifacts: Option<bool>,
+    /// In A2A 1.1, at most this many entries of each task's timeline.
+    pub timeline_length: Option<i32>,
 }
 
 proto_message!(ListTasksRequest {
@@ -112,6 +131,7 @@ proto_message!(ListTasksRequest {
     history_length: "historyLength" as Int32,
     status_timestamp_after: "statusTimestampAfter",
     include_artifacts: "includeArtifacts",
+    timeline_length: "timelineLength" as Int32,
 });
 
 /// A page of tasks.
@@ -157,9 +177,15 @@ pub struct SubscribeToTaskRequest {
     pub tenant: String,
     /// The task.
     pub id: String,
+    /// In A2A 1.1, the agent may start after this generation, and not with the whole task.
+    pub last_seen_generation: Option<Generation>,
 }
 
-proto_message!(SubscribeToTaskRequest { tenant: "tenant", id: "id"[required] });
+proto_message!(SubscribeToTaskRequest {
+    tenant: "tenant",
+    id: "id"[required],
+    last_seen_generation: "lastSeenGeneration",
+});
 
 /// Lets a task's id stand for a request about it.
 macro_rules! from_task_id {

@@ -6,7 +6,7 @@
 /// Converts both ways between a shape of 0.3 and the model, field by field.
 ///
 /// The fields after `lists` are converted item by item. One after `extra` is not in the model, and
-/// starts at its default.
+/// starts at its default, as do the fields that only the model has.
 macro_rules! same_as_model {
     ($shape:ident = $model:path { $($field:ident),* } $(lists { $($list:ident),* })? $(extra { $extra:ident })?) => {
         impl From<$model> for $shape {
@@ -21,10 +21,10 @@ macro_rules! same_as_model {
 
         impl From<$shape> for $model {
             fn from(shape: $shape) -> Self {
-                Self {
-                    $($field: shape.$field.into(),)*
-                    $($($list: crate::v03::convert(shape.$list),)*)?
-                }
+                let mut model = Self::default();
+                $(model.$field = shape.$field.into();)*
+                $($(model.$list = crate::v03::convert(shape.$list);)*)?
+                model
             }
         }
     };
@@ -46,6 +46,15 @@ pub(crate) use error::write_http_error;
 pub(crate) use payload::JsonRpcPayload;
 pub use payload::{read_response, read_result, write_task};
 pub(crate) use request::{JsonRpcParams, read_request};
+
+/// The nearest that 0.3 has to an event of 1.1, which only an extension could put in its stream.
+fn later_event_as_message(event: crate::StreamResponse) -> crate::Message {
+    match event {
+        crate::StreamResponse::MessageUpdate(update) => update.message,
+        crate::StreamResponse::Error(error) => crate::Message::agent([error.message]),
+        _ => crate::Message::default(),
+    }
+}
 
 fn convert<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
     items.into_iter().map(Into::into).collect()

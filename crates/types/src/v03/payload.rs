@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::content::{Artifact, Message};
 use super::push::TaskPushConfig;
-use super::{card_for_both, convert, nullable};
+use super::{card_for_both, convert, later_event_as_message, nullable};
 use crate::{
     self as model, BySerde, Error, ErrorKind, Metadata, ObjectWriter, Operation, Response,
     SendMessageResponse, StreamResponse, TaskState, Timestamp, WriteJson, decode_reply as decode,
@@ -83,6 +83,7 @@ impl JsonRpcPayload {
                 Self::StatusUpdate(StatusUpdate { r#final: last, ..update.into() })
             }
             StreamResponse::ArtifactUpdate(update) => Self::ArtifactUpdate(update.into()),
+            later => Self::Message(later_event_as_message(later).into()),
         }
     }
 }

@@ -89,8 +89,9 @@ impl From<SendParams> for SendMessageRequest {
             task_push_notification_config: configuration.push_notification_config.map(Into::into),
             history_length: configuration.history_length,
             return_immediately: configuration.blocking == Some(false),
+            ..SendMessageConfiguration::default()
         };
-        Self { tenant: String::new(), message: message.into(), configuration, metadata }
+        Self { message: message.into(), configuration, metadata, ..Self::default() }
     }
 }
 

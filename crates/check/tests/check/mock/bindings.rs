@@ -124,6 +124,7 @@ impl Mock {
         }
         let is_spoken = match header("a2a-version") {
             "1.0" => true,
+            "1.1" | "1.1.7" => self.is_draft(),
             "" => self.is("version.absent"),
             patched if patched.starts_with("1.0.") => !self.is("version.patch"),
             _ => self.is("version.unsupported"),
@@ -132,7 +133,8 @@ impl Mock {
         if !is_spoken {
             return Err(ErrorKind::VersionNotSupported);
         }
-        self.perform(Call { operation, params, caller, is_rest }).await
+        let call = Call { operation, params, caller, is_rest };
+        if self.is_draft() { self.perform_in_draft(call).await } else { self.perform(call).await }
     }
 
     fn reply(&self, outcome: MockReply, wrap: impl Fn(Value) -> Value) -> Response {

@@ -63,6 +63,10 @@ impl Mock {
 
     pub(super) fn own_card(&self) -> Value {
         let mut card = card(&self.state.lock().advertised);
+        if self.is_draft() {
+            let interfaces = card["supportedInterfaces"].as_array_mut().unwrap();
+            interfaces.iter_mut().for_each(|it| it["protocolVersion"] = json!("1.1"));
+        }
         if !self.is_open() && !self.is("signin.declared") {
             card["capabilities"]["extendedAgentCard"] = json!(true);
             card["securitySchemes"] =

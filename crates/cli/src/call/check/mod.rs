@@ -25,7 +25,7 @@ use super::settings::ClientSettings;
 #[derive(clap::Args)]
 #[command(mut_arg("output", |it| it.help("text, json or junit [default: text]")))]
 #[command(mut_arg("timeout", |it| it.help("Report within this time. A message's work gets a quarter of it [default: 2m]")))]
-#[command(mut_arg("a2a_version", |it| it.help("Call only the interfaces of this version, 1.0 or 0.3")))]
+#[command(mut_arg("a2a_version", |it| it.help("Call only the interfaces of this version: 1.0, 1.1 or 0.3")))]
 #[command(mut_arg("transport", |it| it.help("Call only this binding, JSONRPC, HTTP+JSON or GRPC; repeatable")))]
 #[command(mut_arg("verbose", |it| it.help("List the checks that passed too")))]
 #[command(mut_args(|it| match UNUSED.contains(&it.get_id().as_str()) { true => it.hide(true), false => it }))]

@@ -13,6 +13,7 @@ use crate::serve::tls::issue;
 
 /// Its work is slow enough to be subscribed to and canceled.
 const GUARDED: &str = r#"
+versions = ["1.1", "1.0", "0.3"]
 tls = { cert = "cert.pem", key = "key.pem" }
 auth.api_keys = [{ caller = "a", key = "first-key-of-enough-length" }, { caller = "b", key = "other-key-of-enough-length" }]
 agents.slow.sources = [{ exec = ["sh", "-c", "sleep 0.5; cat"] }]

@@ -44,9 +44,13 @@ impl Knot {
         self.process.child.kill().await.unwrap();
     }
 
+    pub(super) fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
     /// Those that take a command to this server, and to the agent behind it.
     pub(super) fn flags(&self) -> String {
-        format!("--dns 127.0.0.1:{} --ca-cert ca.pem", self.port)
+        format!("--dns {} --ca-cert ca.pem", self.address())
     }
 
     /// What `testing/interop/dns/reader.py` prints.

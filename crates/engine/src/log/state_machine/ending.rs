@@ -194,7 +194,7 @@ impl TaskStateMachine {
         }
         if let Some(artifact) = result {
             self.enter(TaskState::Working, now);
-            self.try_push(self.artifact_event(artifact, false, false))?;
+            self.try_push(self.artifact_event(artifact, false, false, now))?;
         }
         if message.parts.is_empty() {
             self.push(self.final_status(state, StatusContent::default(), now));
@@ -236,9 +236,11 @@ impl TaskStateMachine {
             Some(id) => {
                 let mut chunk = Artifact::new([format!("\n{reason}")]);
                 chunk.artifact_id = id;
-                self.artifact_event(chunk, true, false)
+                self.artifact_event(chunk, true, false, now)
             }
-            None => self.artifact_event(Artifact::new([&*reason]).with_name("error"), false, false),
+            None => {
+                self.artifact_event(Artifact::new([&*reason]).with_name("error"), false, false, now)
+            }
         };
         self.push(event);
         self.finish(state, vec![reason.into()], now);

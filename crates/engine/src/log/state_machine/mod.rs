@@ -362,7 +362,7 @@ impl TaskStateMachine {
             }
             Emission::Artifact { artifact, append, last_chunk } => {
                 self.enter(TaskState::Working, now);
-                self.try_push(self.artifact_event(artifact, append, !last_chunk))
+                self.try_push(self.artifact_event(artifact, append, !last_chunk, now))
             }
         }
     }
@@ -434,7 +434,13 @@ impl TaskStateMachine {
         }
     }
 
-    fn artifact_event(&self, mut artifact: Artifact, append: bool, open: bool) -> LogEvent {
+    fn artifact_event(
+        &self,
+        mut artifact: Artifact,
+        append: bool,
+        open: bool,
+        now: Timestamp,
+    ) -> LogEvent {
         if artifact.artifact_id.is_empty() {
             artifact.artifact_id = format!("{:016x}-{}", self.head.id.key, self.head.last + 1);
         }
@@ -442,7 +448,10 @@ impl TaskStateMachine {
             // The protocol allows no artifact without a part.
             artifact.parts.push(Part::text(""));
         }
-        LogEvent::artifact(artifact, append, open)
+        // These follow from the log, whatever an upstream has said of them.
+        (artifact.start_generation, artifact.end_generation) = Default::default();
+        (artifact.role, artifact.updated_at) = Default::default();
+        LogEvent::artifact(artifact, append, open, self.clock(now))
     }
 
     /// A task's times never go back, even if the clock does.

@@ -1,10 +1,14 @@
 //! Signing in with a client certificate: whom it names, and for how long.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use duta_engine::Caller;
 use duta_engine::ext::CallerExt;
+use duta_net::Connector;
+use futures_util::future::BoxFuture;
+use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio_rustls::rustls::pki_types::{CertificateDer, UnixTime};
 use tokio_rustls::rustls::server::danger::ClientCertVerifier;
@@ -21,6 +25,17 @@ pub(crate) type ClientCaVerifier = Arc<dyn ClientCertVerifier>;
 const NO_TRUST_DOMAIN: &str = "x509";
 /// The first second that a certificate cannot state.
 const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
+
+/// A further check of each request that a client certificate signs in, which may ask other servers.
+pub trait CertificateCheck: Debug + Send + Sync {
+    /// `chain` leads to a trusted CA, and starts with the caller's own certificate.
+    fn check<'a>(
+        &'a self,
+        chain: &'a [CertificateDer<'static>],
+        headers: &'a HeaderMap,
+        connector: Connector,
+    ) -> BoxFuture<'a, Result<(), duta_types::Error>>;
+}
 
 pub(super) struct ClientCertificates {
     pub(super) is_enabled: bool,
@@ -68,7 +83,7 @@ impl SignInMethod for ClientCertificates {
 
 /// The chain of a client that has proved, in the handshake, that it holds the key.
 pub(crate) struct ClientCertificate {
-    chain: Vec<CertificateDer<'static>>,
+    pub(crate) chain: Vec<CertificateDer<'static>>,
     name: Option<String>,
     /// The last check, and the expiry that it found. A connection can outlast both the chain and the
     /// trust in its CA.
@@ -119,6 +134,9 @@ fn name(der: &CertificateDer<'_>) -> Option<String> {
     match uris[..] {
         [id] if spiffe::trust_domain(id).is_some() => Some(id.to_owned()),
         _ if uris.iter().any(|uri| uri.starts_with("spiffe:")) => None,
-        _ => certificate.valid_dns_names().next().map(str::to_ascii_lowercase),
+        _ => {
+            let in_uris = uris.into_iter().filter_map(duta_trust::ans_host);
+            certificate.valid_dns_names().chain(in_uris).next().map(str::to_ascii_lowercase)
+        }
     }
 }

@@ -4,11 +4,13 @@
 
 mod api_key;
 mod certificate;
+mod fetched_keys;
 pub(super) mod header;
 mod host;
 mod signature;
 pub(super) mod spiffe;
 mod token;
+mod wimse;
 mod workloads;
 
 use std::sync::Arc;
@@ -18,16 +20,19 @@ use duta_engine::Caller;
 use duta_engine::ext::CallerExt;
 use duta_trust::token::TokenError;
 use duta_trust::web_bot_auth::{self, ClaimedSigner};
+use duta_trust::wimse::WimseError;
 use duta_types::{Error, ErrorKind};
 use http::request::Parts;
 
 pub(crate) use api_key::KEY_HEADER;
 pub use api_key::{ApiKey, LONG_KEY_BYTES, check_api_key};
+pub use certificate::CertificateCheck;
 pub(crate) use certificate::{ClientCaVerifier, ClientCertificate};
 pub use host::HostCaller;
 pub(crate) use signature::SignatureContext;
 pub use signature::Signer;
 pub(super) use token::TrustedIssuer;
+pub use wimse::TrustDomain;
 
 use super::{AccessMode, Auth, AuthRevision, IdentityProvider};
 use crate::{RequestLimits, SettingsError};
@@ -37,6 +42,7 @@ use header::HeaderSecret;
 use host::HostCallers;
 use signature::Signers;
 use token::AccessTokens;
+use wimse::{TrustDomains, WorkloadCredential};
 use workloads::Workloads;
 
 /// What the settings say of one way to sign in. [`AuthConfig`] finds and verifies its credential.
@@ -59,6 +65,8 @@ pub(super) enum Credential {
     /// A signature, which is verified once, when its request arrives. Later checks ask only whether
     /// its key is still known.
     Signature(ClaimedSigner),
+    /// A workload's identity token. Its proof too is verified only once.
+    Workload(Box<WorkloadCredential>),
     Certificate(Arc<ClientCertificate>),
     Host(HostCaller),
     /// Something that was meant as a credential, and why it is none.
@@ -71,7 +79,10 @@ pub(crate) struct AuthConfig {
     keys: ApiKeys,
     tokens: AccessTokens,
     pub(super) signers: Signers,
+    pub(super) trust_domains: TrustDomains,
     certificates: ClientCertificates,
+    /// What a client certificate must pass with each request, beyond its chain.
+    pub(super) certificate_check: Option<Arc<dyn CertificateCheck>>,
     host: HostCallers,
 }
 
@@ -86,6 +97,7 @@ pub(super) struct SignedIn {
 pub(super) enum SignInError {
     Invalid(&'static str),
     Token(TokenError),
+    Workload(WimseError),
     /// No known key verifies the token, but its issuer may have a newer one.
     OtherKey(Arc<IdentityProvider>, TokenError),
     /// The keys of the token's issuer have not been fetched lately.
@@ -106,13 +118,19 @@ impl AuthConfig {
         let signers = Signers::new(auth.signers, before.map(|before| &before.signers))?;
         let known = before.map(Self::issuers).unwrap_or_default();
         let issuers = TrustedIssuer::list(&auth.issuers, known, limits, revision)?;
-        let is_issuer = |url: &str| issuers.iter().any(|issuer| issuer.provider.url == url);
-        let workloads = Arc::new(Workloads::new(auth.workloads, takes_certificates, is_issuer)?);
+        let is_trusted = |domain: &str| {
+            issuers.iter().any(|it| it.provider.url == domain)
+                || auth.trust_domains.iter().any(|it| it.id == domain)
+        };
+        let workloads = Arc::new(Workloads::new(auth.workloads, takes_certificates, is_trusted)?);
+        let known = before.map(|before| &before.trust_domains);
         Ok(Self {
             mode,
             keys: ApiKeys::new(auth.keys)?,
             tokens: AccessTokens::new(issuers, Arc::clone(&workloads), limits),
             signers,
+            trust_domains: TrustDomains::new(auth.trust_domains, Arc::clone(&workloads), known)?,
+            certificate_check: auth.certificate_check,
             certificates: ClientCertificates { is_enabled: takes_certificates, workloads },
             host: HostCallers { is_enabled: auth.host_callers },
         })
@@ -120,8 +138,14 @@ impl AuthConfig {
 
     /// The ways to sign in that are enabled, in the order that a refusal lists them.
     fn methods(&self) -> impl Iterator<Item = &dyn SignInMethod> {
-        let all: [&dyn SignInMethod; _] =
-            [&self.keys, &self.tokens, &self.signers, &self.certificates, &self.host];
+        let all: [&dyn SignInMethod; _] = [
+            &self.keys,
+            &self.tokens,
+            &self.signers,
+            &self.trust_domains,
+            &self.certificates,
+            &self.host,
+        ];
         all.into_iter().filter(|method| method.is_enabled())
     }
 
@@ -143,7 +167,9 @@ impl AuthConfig {
             Some(signer.map_or(Credential::Unusable(why), Credential::Signature))
         };
         let certificate = || head.extensions.get().cloned().map(Credential::Certificate);
-        host().or_else(secret).or_else(signature).or_else(certificate)
+        let workload =
+            || Some(Credential::Workload(self.trust_domains.credential(&head.headers)?.into()));
+        host().or_else(workload).or_else(secret).or_else(signature).or_else(certificate)
     }
 
     /// Checks a credential, with no I/O. It is checked again for as long as a stream is open.
@@ -163,6 +189,7 @@ impl AuthConfig {
                 (None, _) => Err(SignInError::Invalid("the credential is not valid")),
             },
             Credential::Signature(signer) => self.signers.caller(signer).map(lasting),
+            Credential::Workload(workload) => self.trust_domains.verify(workload),
             Credential::Certificate(certificate) => {
                 self.certificates.verify(certificate, client_ca())
             }
@@ -212,6 +239,10 @@ impl AuthConfig {
         self.signers.is_enabled()
     }
 
+    pub(crate) fn takes_workloads(&self) -> bool {
+        self.trust_domains.is_enabled()
+    }
+
     pub(crate) fn takes_certificates(&self) -> bool {
         self.certificates.is_enabled
     }
@@ -232,6 +263,7 @@ impl From<SignInError> for Error {
     fn from(error: SignInError) -> Self {
         match error {
             SignInError::Invalid(why) => Self::new(ErrorKind::Unauthenticated, why),
+            SignInError::Workload(why) => Self::new(ErrorKind::Unauthenticated, why.to_string()),
             SignInError::Token(why) | SignInError::OtherKey(_, why) => {
                 Self::new(ErrorKind::Unauthenticated, why.to_string())
             }

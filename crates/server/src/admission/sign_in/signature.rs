@@ -1,30 +1,25 @@
 //! Callers who sign each request (RFC 9421, as Web Bot Auth), and their keys.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use duta_engine::ext::*;
 use duta_engine::{Caller, Engine};
-use duta_net::{Connector, Request, UrlSource};
+use duta_net::Connector;
 use duta_trust::http_signature::RequestTarget;
 use duta_trust::web_bot_auth::{self, ClaimedSigner, DIRECTORY, MAX_AGE};
-use duta_trust::{Jwk, JwkExt, JwkSet};
+use duta_trust::{Jwk, JwkExt};
 use duta_types::{Error, ErrorKind, Timestamp};
 use http::request::Parts;
-use parking_lot::Mutex;
 use url::Url;
 
+use super::fetched_keys::{FetchedKeys, REFRESH_INTERVAL};
 use super::{SignInError, SignInMethod, covers};
 use crate::SettingsError;
 use crate::admission::web_url;
 
 /// It is no URL, so no issuer of tokens can have this name.
 const ISSUER: &str = "web-bot-auth";
-/// How soon a key that its signer has withdrawn stops working.
-const REFRESH_INTERVAL: Duration = Duration::from_secs(5 * 60);
-/// Anyone can send a signature with an unknown key id, so a directory is read no more often than this.
-const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(10);
-const MAX_DIRECTORY_BYTES: usize = 64 << 10;
 
 /// An agent that signs in by signing each request.
 #[derive(Clone, Debug)]
@@ -61,21 +56,25 @@ pub(crate) struct SignatureContext<'a> {
     pub(crate) engine: &'a Engine,
 }
 
+impl<'a> SignatureContext<'a> {
+    /// The server's URL, and that of the request.
+    pub(super) fn urls(self, head: &Parts) -> Result<(&'a str, Url), Error> {
+        let base = self.url.ok_or_else(|| {
+            unauthenticated("this server needs a `public_url` to check a signature")
+        })?;
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        let url = Url::parse(&format!("{}{path}", base.trim_end_matches('/')));
+        Ok((base, url.map_err(unauthenticated)?))
+    }
+}
+
 pub(crate) struct Signers(Vec<ListedSigner>);
 
 struct ListedSigner {
     origin: String,
     caller: Caller,
     pinned: Option<Jwk>,
-    directory: Arc<KeyDirectory>,
-}
-
-#[derive(Default)]
-struct KeyDirectory {
-    /// The keys, and the time of their fetch.
-    keys: Mutex<Option<(JwkSet, Instant)>>,
-    /// Held through a fetch. It has the time at which the last one ended.
-    last_fetch: tokio::sync::Mutex<Option<Instant>>,
+    directory: Arc<FetchedKeys>,
 }
 
 impl Signers {
@@ -93,8 +92,10 @@ impl Signers {
             let not_a_key = || refuse("its `key` must be the `x` of an Ed25519 JWK");
             let pinned = key.map(|x| Jwk::from_ed25519_x(&x).ok_or_else(not_a_key)).transpose()?;
             let earlier = before.and_then(|before| before.named(&origin));
-            let directory =
-                earlier.map(|earlier| Arc::clone(&earlier.directory)).unwrap_or_default();
+            let directory = earlier.map_or_else(
+                || FetchedKeys::new(format!("{origin}{DIRECTORY}")),
+                |it| Arc::clone(&it.directory),
+            );
             let caller = Caller::issued(ISSUER, &origin, scopes);
             all.0.push(ListedSigner { caller, origin, pinned, directory });
         }
@@ -122,19 +123,14 @@ impl Signers {
     ) -> Result<(), Error> {
         let signer = self.named(&claimed.agent);
         let signer = signer.ok_or_else(|| unauthenticated("that signer is not known here"))?;
-        let base = context.url.ok_or_else(|| {
-            unauthenticated("this server needs a `public_url` to check a signature")
-        })?;
-        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        let url = Url::parse(&format!("{}{path}", base.trim_end_matches('/')))
-            .map_err(unauthenticated)?;
+        let (_, url) = context.urls(head)?;
         let (target, now) = (RequestTarget { method: &head.method, url: &url }, Timestamp::now());
         let (signature, nonce) =
             web_bot_auth::read(target, &head.headers, now).map_err(unauthenticated)?;
-        if let Some(connector) =
-            connector.filter(|_| signer.key(&claimed.key_id, REFRESH_INTERVAL).is_none())
-        {
-            signer.refresh(connector).await;
+        if let Some(connector) = connector.filter(|_| {
+            signer.pinned.is_none() && signer.key(&claimed.key_id, REFRESH_INTERVAL).is_none()
+        }) {
+            signer.directory.refresh(connector, &signer.origin).await;
         }
         // An outage of the directory is not a failed sign-in, or it would lock out the address.
         if !signer.has_keys(max_key_age) {
@@ -175,50 +171,18 @@ impl SignInMethod for Signers {
 
 impl ListedSigner {
     fn has_keys(&self, max_age: Duration) -> bool {
-        self.pinned.is_some()
-            || self.directory.keys.lock().as_ref().is_some_and(|(_, at)| at.elapsed() < max_age)
+        self.pinned.is_some() || self.directory.get(max_age).is_some()
     }
 
     fn key(&self, thumbprint: &str, max_age: Duration) -> Option<Jwk> {
         let is_it = |key: &&Jwk| key.thumbprint() == thumbprint;
-        match (&self.pinned, &*self.directory.keys.lock()) {
-            (Some(pinned), _) => Some(pinned).filter(is_it).cloned(),
-            (None, Some((keys, at))) if at.elapsed() < max_age => {
-                keys.keys.iter().find(is_it).cloned()
-            }
-            (None, _) => None,
+        match &self.pinned {
+            Some(pinned) => Some(pinned).filter(is_it).cloned(),
+            None => self.directory.get(max_age)?.keys.iter().find(is_it).cloned(),
         }
-    }
-
-    async fn refresh(&self, connector: &Connector) {
-        let mut last_fetch = self.directory.last_fetch.lock().await;
-        if self.pinned.is_some() || last_fetch.is_some_and(|at| at.elapsed() < MIN_FETCH_INTERVAL) {
-            return;
-        }
-        // It is set before the fetch too, so that a caller cannot skip the wait by hanging up.
-        *last_fetch = Some(Instant::now());
-        match self.fetch(connector).await {
-            Ok(keys) => *self.directory.keys.lock() = Some((keys, Instant::now())),
-            Err(error) => tracing::warn!(signer = self.origin, "its keys cannot be read: {error}"),
-        }
-        *last_fetch = Some(Instant::now());
-    }
-
-    async fn fetch(
-        &self,
-        connector: &Connector,
-    ) -> Result<JwkSet, Box<dyn std::error::Error + Send + Sync>> {
-        let request = Request::get(format!("{}{DIRECTORY}", self.origin).parse()?);
-        let reply =
-            connector.send(request.timeout(MIN_FETCH_INTERVAL), UrlSource::Operator).await?;
-        if reply.status() != 200 {
-            return Err(format!("its directory answered {}", reply.status()).into());
-        }
-        let keys = serde_json::from_slice(&reply.bytes(MAX_DIRECTORY_BYTES).await?);
-        keys.map_err(|_| "its directory is not a set of keys".into())
     }
 }
 
-fn unauthenticated(why: impl ToString) -> Error {
+pub(super) fn unauthenticated(why: impl ToString) -> Error {
     Error::new(ErrorKind::Unauthenticated, why.to_string())
 }

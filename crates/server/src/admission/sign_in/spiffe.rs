@@ -1,17 +1,8 @@
 //! SPIFFE ids, such as `spiffe://example.org/billing`.
 
-const SCHEME: &str = "spiffe://";
-
-/// The id of the trust domain that `id` is in, if `id` is well formed. Each has one spelling only.
+/// The id of the trust domain that `id` is in, if `id` is a well-formed SPIFFE id.
 pub(crate) fn trust_domain(id: &str) -> Option<&str> {
-    let mut segments = id.strip_prefix(SCHEME)?.split('/');
-    let domain = segments.next()?;
-    let plain = |text: &str| {
-        !matches!(text, "" | "." | "..")
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
-    (plain(domain) && !domain.contains(char::is_uppercase) && segments.all(plain))
-        .then(|| &id[..SCHEME.len() + domain.len()])
+    duta_trust::wimse::trust_domain(id).filter(|domain| domain.starts_with("spiffe:"))
 }
 
 #[cfg(test)]

@@ -1,29 +1,30 @@
-//! The scopes of callers whose credential has a name and nothing more: certificates and JWT-SVIDs.
+//! The scopes of callers whose credential has a name and nothing more: certificates, JWT-SVIDs and
+//! workload identity tokens.
 
 use std::collections::HashMap;
 
 use duta_engine::Caller;
+use duta_trust::wimse;
 
-use super::spiffe;
 use crate::SettingsError;
 
-/// Scopes, by SPIFFE id or DNS name.
+/// Scopes, by workload id or DNS name.
 pub(super) struct Workloads(HashMap<String, Vec<String>>);
 
 impl Workloads {
     pub(super) fn new(
         listed: Vec<(String, Vec<String>)>,
         takes_certificates: bool,
-        is_issuer: impl Fn(&str) -> bool,
+        is_trusted: impl Fn(&str) -> bool,
     ) -> Result<Self, SettingsError> {
         let mut scopes = HashMap::new();
         for (id, granted) in listed {
-            let domain = spiffe::trust_domain(&id);
+            let domain = wimse::trust_domain(&id);
             let is_host = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '.' | '-' | '_');
             let why = if domain.is_none() && (id.is_empty() || !id.chars().all(is_host)) {
                 "its `id` must be like \"spiffe://example.org/billing\", or a DNS name in lower case"
-            } else if !takes_certificates && !domain.is_some_and(&is_issuer) {
-                "it could not sign in; set `tls.client_ca`, or list its trust domain as an issuer"
+            } else if !takes_certificates && !domain.is_some_and(&is_trusted) {
+                "it could not sign in; set `tls.client_ca`, or list its trust domain"
             } else if scopes.insert(id.clone(), granted).is_some() {
                 "it is listed twice"
             } else {

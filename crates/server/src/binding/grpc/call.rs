@@ -31,7 +31,7 @@ pub(super) async fn serve(
     mut upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
     let caller = exchange.admit(&mut upload).await?;
-    exchange.check_version(rpc.version, "this service")?;
+    let rpc = Rpc::of(rpc.operation, exchange.version_from(rpc.version, "this service")?)?;
     let (limits, deadline) = (&exchange.state.limits, Deadline::of(exchange)?);
     let reader = MessageReader::new(exchange.head, BodyLimit::of(limits, &caller))?;
     let answer = deadline.enforce(async {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use duta_engine::Engine;
 use duta_types::grpc::health::{ServingStatus, read_request, write_response};
-use duta_types::{Error, ErrorKind, Version};
+use duta_types::{Error, ErrorKind, Version, VersionExt};
 use futures_util::stream;
 use tokio::sync::Semaphore;
 
@@ -58,7 +58,8 @@ async fn asks_for_known_service(
 ) -> Result<bool, Error> {
     let reader = MessageReader::new(exchange.head, UNAUTHENTICATED_LIMIT)?;
     let name = read_request(&reader.single(upload, exchange.state.limits.body_timeout).await?)?;
-    Ok(name.is_empty() || version_of(&name).is_some_and(|it| exchange.state.versions.contains(&it)))
+    let mut served = exchange.state.versions.iter();
+    Ok(name.is_empty() || served.any(|version| Some(version.base()) == version_of(&name)))
 }
 
 fn status(engine: &Engine) -> ServingStatus {

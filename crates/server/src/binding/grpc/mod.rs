@@ -1,4 +1,4 @@
-//! gRPC, in A2A 1.0 and 0.3, with the health and reflection services.
+//! gRPC, in each version of A2A, with the health and reflection services.
 
 mod call;
 mod health;

@@ -57,7 +57,8 @@ use super::schema::well_known;
 use super::undecodable;
 use crate::grpc::framing::write_frame;
 use crate::json::{MAX_DEPTH, MAX_REPLY_DEPTH};
-use crate::{Error, ErrorKind, Metadata, Role, TaskState, Timestamp};
+use crate::proto_json::UnreadItem;
+use crate::{Error, ErrorKind, Generation, Metadata, Role, TaskState, Timestamp};
 
 /// A protobuf type that stands for `M` of the model.
 pub(super) trait Convert<M>: Sized {
@@ -159,6 +160,26 @@ impl Convert<Timestamp> for well_known::Timestamp {
 
     fn into_model(self, _: usize) -> Result<Timestamp, Error> {
         self.try_into()
+    }
+}
+
+impl Convert<Generation> for i64 {
+    fn from_model(generation: Generation) -> Result<Self, Error> {
+        Ok(generation.to_int64())
+    }
+
+    fn into_model(self, _: usize) -> Result<Generation, Error> {
+        Generation::from_int64(self).map_err(invalid)
+    }
+}
+
+impl Convert<UnreadItem> for well_known::Empty {
+    fn from_model(_: UnreadItem) -> Result<Self, Error> {
+        Ok(Self {})
+    }
+
+    fn into_model(self, _: usize) -> Result<UnreadItem, Error> {
+        Ok(UnreadItem {})
     }
 }
 

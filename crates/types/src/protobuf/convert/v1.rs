@@ -1,11 +1,11 @@
-//! Reads and writes the messages of A2A 1.0, which have the shapes of the model.
+//! Reads and writes the messages of A2A 1.0 and 1.1, which have the shapes of the model.
 
 use super::{Convert, DefaultIfAbsent, decode_reply, decode_request, encode, field, invalid};
 use crate::grpc::framing::{write_encoded_frame, write_frame};
 use crate::part::NEEDS_CONTENT;
 use crate::protobuf::MessageType;
 use crate::protobuf::empty_parts::PartNumbers;
-use crate::protobuf::schema::v1::{self as proto, PartContent};
+use crate::protobuf::schema::v1::{self as proto, PartContent, TimelineKind};
 use crate::protobuf::schema::well_known::Empty;
 use crate::{self as model, AgentCard, Content, Error, Operation, Request, Response};
 
@@ -103,27 +103,33 @@ pub(crate) fn write_event(out: &mut Vec<u8>, event: model::StreamResponse) -> Re
 }
 
 same_fields! {
-    SendMessageRequest = model::SendMessageRequest { tenant, message, configuration, metadata }
+    SendMessageRequest = model::SendMessageRequest { tenant, message, configuration, metadata, artifact_updates }
     SendMessageConfiguration = model::SendMessageConfiguration {
-        accepted_output_modes, task_push_notification_config, history_length, return_immediately
+        accepted_output_modes, task_push_notification_config, history_length, return_immediately,
+        if_generation_match, timeline_length
     }
-    GetTaskRequest = model::GetTaskRequest { tenant, id, history_length }
+    GetTaskRequest = model::GetTaskRequest { tenant, id, history_length, current_generation, timeline_length }
     ListTasksRequest = model::ListTasksRequest {
-        tenant, context_id, status, page_size, page_token, history_length, status_timestamp_after, include_artifacts
+        tenant, context_id, status, page_size, page_token, history_length, status_timestamp_after, include_artifacts,
+        timeline_length
     }
     ListTasksResponse = model::ListTasksResponse { tasks, next_page_token, page_size, total_size }
     CancelTaskRequest = model::CancelTaskRequest { tenant, id, metadata }
-    SubscribeToTaskRequest = model::SubscribeToTaskRequest { tenant, id }
+    SubscribeToTaskRequest = model::SubscribeToTaskRequest { tenant, id, last_seen_generation }
     GetExtendedAgentCardRequest = model::GetExtendedAgentCardRequest { tenant }
 
-    Task = model::Task { id, context_id, status, artifacts, history, metadata }
+    Task = model::Task { id, context_id, status, artifacts, history, metadata, generation, timeline, updated_at, created_at }
     TaskStatus = model::TaskStatus { state, message, timestamp }
     Message = model::Message { message_id, context_id, task_id, role, parts, metadata, extensions, reference_task_ids }
-    Artifact = model::Artifact { artifact_id, name, description, parts, metadata, extensions }
-    TaskStatusUpdateEvent = model::TaskStatusUpdateEvent { task_id, context_id, status, metadata }
-    TaskArtifactUpdateEvent = model::TaskArtifactUpdateEvent { task_id, context_id, artifact, append, last_chunk, metadata }
+    Artifact = model::Artifact {
+        artifact_id, name, description, parts, metadata, extensions, start_generation, end_generation, role, updated_at
+    }
+    TaskStatusUpdateEvent = model::TaskStatusUpdateEvent { task_id, context_id, status, metadata, generation, timestamp }
+    TaskArtifactUpdateEvent = model::TaskArtifactUpdateEvent { task_id, context_id, artifact, append, last_chunk, metadata, generation }
+    TaskMessageUpdateEvent = model::TaskMessageUpdateEvent { task_id, context_id, message, metadata, generation, timestamp }
+    StreamError = model::StreamError { task_id, code, message, reference_id, metadata }
 
-    TaskPushNotificationConfig = model::TaskPushNotificationConfig { tenant, id, task_id, url, token, authentication }
+    TaskPushNotificationConfig = model::TaskPushNotificationConfig { tenant, id, task_id, url, token, authentication, protocol_version }
     AuthenticationInfo = model::AuthenticationInfo { scheme, credentials }
     GetTaskPushNotificationConfigRequest = model::TaskPushNotificationConfigRequest { tenant, task_id, id }
     DeleteTaskPushNotificationConfigRequest = model::TaskPushNotificationConfigRequest { tenant, task_id, id }
@@ -141,6 +147,8 @@ same_variants!(
         Message: "message",
         StatusUpdate: "statusUpdate",
         ArtifactUpdate: "artifactUpdate",
+        MessageUpdate: "messageUpdate",
+        Error: "error",
     }
 );
 
@@ -176,5 +184,31 @@ impl Convert<model::Part> for proto::Part {
         };
         let metadata = field(metadata, "metadata", levels)?;
         Ok(model::Part { content, metadata, filename, media_type })
+    }
+}
+
+impl Convert<model::TimelineEntry> for proto::TimelineEntry {
+    fn from_model(entry: model::TimelineEntry) -> Result<Self, Error> {
+        let model::TimelineEntry { message, status, generation, timestamp } = entry;
+        let entry = match (message, status) {
+            (Some(message), _) => Some(TimelineKind::Message(Convert::from_model(message)?)),
+            (_, Some(status)) => Some(TimelineKind::Status(Convert::from_model(status)?)),
+            (None, None) => None,
+        };
+        Ok(Self { entry, generation: generation.to_int64(), timestamp: timestamp.map(Into::into) })
+    }
+
+    fn into_model(self, levels: usize) -> Result<model::TimelineEntry, Error> {
+        let mut entry = model::TimelineEntry {
+            generation: field(self.generation, "generation", levels)?,
+            timestamp: field(self.timestamp, "timestamp", levels)?,
+            ..Default::default()
+        };
+        match self.entry {
+            Some(TimelineKind::Message(it)) => entry.message = Some(field(it, "message", levels)?),
+            Some(TimelineKind::Status(it)) => entry.status = Some(field(it, "status", levels)?),
+            None => {}
+        }
+        Ok(entry)
     }
 }

@@ -1,4 +1,4 @@
-//! The services and messages of A2A 1.0 and 0.3, under their names in the protos.
+//! The services and messages of each version of A2A, under their names in the protos.
 
 /// Declares a service's methods, each as `Name: Operation(Request) -> Response`.
 macro_rules! methods {
@@ -57,5 +57,5 @@ use super::descriptor::{
     DeclaredField, Describe, FieldLabel, FieldType, describe_enum, describe_message,
 };
 use super::{MessageType, RpcMethod, RpcService};
-use crate::proto_json::{EnumNames, base64_field};
+use crate::proto_json::{EnumNames, base64_field, int64_field};
 use well_known::{Empty, Struct, Timestamp, Value};

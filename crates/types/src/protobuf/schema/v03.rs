@@ -8,6 +8,7 @@ use super::*;
 
 pub(crate) static SERVICE: RpcService = RpcService {
     name: "a2a.v1.A2AService",
+    hidden: &[],
     methods: methods! {
         SendMessage: SendMessage(SendMessageRequest) -> SendMessageResponse,
         SendStreamingMessage: SendStreamingMessage(SendMessageRequest) -> StreamResponse,

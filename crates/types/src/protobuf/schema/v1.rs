@@ -1,37 +1,73 @@
-//! The package `lf.a2a.v1`, which is A2A 1.0.
+//! The package `lf.a2a.v1`, which is A2A 1.0 and, with more fields, the draft of 1.1.
 
 use super::shared::*;
 use super::*;
 
-pub(crate) static SERVICE: RpcService = RpcService {
-    name: "lf.a2a.v1.A2AService",
-    methods: methods! {
-        SendMessage: SendMessage(SendMessageRequest) -> SendMessageResponse,
-        SendStreamingMessage: SendStreamingMessage(SendMessageRequest) -> StreamResponse,
-        GetTask: GetTask(GetTaskRequest) -> Task,
-        ListTasks: ListTasks(ListTasksRequest) -> ListTasksResponse,
-        CancelTask: CancelTask(CancelTaskRequest) -> Task,
-        SubscribeToTask: SubscribeToTask(SubscribeToTaskRequest) -> StreamResponse,
-        CreateTaskPushNotificationConfig: CreatePushConfig(TaskPushNotificationConfig) -> TaskPushNotificationConfig,
-        GetTaskPushNotificationConfig: GetPushConfig(GetTaskPushNotificationConfigRequest) -> TaskPushNotificationConfig,
-        ListTaskPushNotificationConfigs: ListPushConfigs(ListTaskPushNotificationConfigsRequest) -> ListTaskPushNotificationConfigsResponse,
-        DeleteTaskPushNotificationConfig: DeletePushConfig(DeleteTaskPushNotificationConfigRequest) -> Empty,
-        GetExtendedAgentCard: GetExtendedAgentCard(GetExtendedAgentCardRequest) -> AgentCard,
-    },
+pub(crate) static SERVICE: RpcService =
+    RpcService { name: NAME, methods: METHODS, hidden: ADDED_IN_1_1 };
+pub(crate) static SERVICE_1_1: RpcService =
+    RpcService { name: NAME, methods: METHODS, hidden: &[ARTIFACT_UPDATES] };
+
+const NAME: &str = "lf.a2a.v1.A2AService";
+/// Duta takes no artifacts from a caller, and declares this field only to refuse them.
+const ARTIFACT_UPDATES: &str = "SendMessageRequest.artifact_updates";
+
+#[rustfmt::skip]
+const ADDED_IN_1_1: &[&str] = &[
+    "TimelineEntry", "TaskMessageUpdateEvent", "StreamError",
+    ARTIFACT_UPDATES,
+    "SendMessageConfiguration.if_generation_match", "SendMessageConfiguration.timeline_length",
+    "GetTaskRequest.current_generation", "GetTaskRequest.timeline_length",
+    "ListTasksRequest.timeline_length",
+    "SubscribeToTaskRequest.last_seen_generation",
+    "Task.generation", "Task.timeline", "Task.updated_at", "Task.created_at",
+    "Artifact.start_generation", "Artifact.end_generation", "Artifact.role", "Artifact.updated_at",
+    "StreamResponse.message_update", "StreamResponse.error",
+    "TaskStatusUpdateEvent.generation", "TaskStatusUpdateEvent.timestamp",
+    "TaskArtifactUpdateEvent.generation",
+    "TaskPushNotificationConfig.protocol_version",
+];
+
+const METHODS: &[RpcMethod] = methods! {
+    SendMessage: SendMessage(SendMessageRequest) -> SendMessageResponse,
+    SendStreamingMessage: SendStreamingMessage(SendMessageRequest) -> StreamResponse,
+    GetTask: GetTask(GetTaskRequest) -> Task,
+    ListTasks: ListTasks(ListTasksRequest) -> ListTasksResponse,
+    CancelTask: CancelTask(CancelTaskRequest) -> Task,
+    SubscribeToTask: SubscribeToTask(SubscribeToTaskRequest) -> StreamResponse,
+    CreateTaskPushNotificationConfig: CreatePushConfig(TaskPushNotificationConfig) -> TaskPushNotificationConfig,
+    GetTaskPushNotificationConfig: GetPushConfig(GetTaskPushNotificationConfigRequest) -> TaskPushNotificationConfig,
+    ListTaskPushNotificationConfigs: ListPushConfigs(ListTaskPushNotificationConfigsRequest) -> ListTaskPushNotificationConfigsResponse,
+    DeleteTaskPushNotificationConfig: DeletePushConfig(DeleteTaskPushNotificationConfigRequest) -> Empty,
+    GetExtendedAgentCard: GetExtendedAgentCard(GetExtendedAgentCardRequest) -> AgentCard,
 };
 
 enumeration!(TaskState = crate::TaskState::NAMES);
 
 messages! {
-    SendMessageRequest { 1 tenant: string, 2 message: Message, 3 configuration: SendMessageConfiguration, 4 metadata: Struct }
+    SendMessageRequest {
+        1 tenant: string,
+        2 message: Message,
+        3 configuration: SendMessageConfiguration,
+        4 metadata: Struct,
+        5 artifact_updates: repeated Empty,
+    }
     SendMessageConfiguration {
         1 accepted_output_modes: repeated string,
         2 task_push_notification_config: TaskPushNotificationConfig,
         3 history_length: optional int32,
         4 return_immediately: bool,
+        5 if_generation_match: optional int64,
+        6 timeline_length: optional int32,
     }
     SendMessageResponse { oneof payload: SendPayload { 1 Task: Task, 2 Message: Message } }
-    GetTaskRequest { 1 tenant: string, 2 id: string, 3 history_length: optional int32 }
+    GetTaskRequest {
+        1 tenant: string,
+        2 id: string,
+        3 history_length: optional int32,
+        4 current_generation: optional int64,
+        5 timeline_length: optional int32,
+    }
     ListTasksRequest {
         1 tenant: string,
         2 context_id: string,
@@ -41,10 +77,11 @@ messages! {
         6 history_length: optional int32,
         7 status_timestamp_after: Timestamp,
         8 include_artifacts: optional bool,
+        9 timeline_length: optional int32,
     }
     ListTasksResponse { 1 tasks: repeated Task, 2 next_page_token: string, 3 page_size: int32, 4 total_size: int32 }
     CancelTaskRequest { 1 tenant: string, 2 id: string, 3 metadata: Struct }
-    SubscribeToTaskRequest { 1 tenant: string, 2 id: string }
+    SubscribeToTaskRequest { 1 tenant: string, 2 id: string, 3 last_seen_generation: optional int64 }
 
     Task {
         1 id: string,
@@ -53,6 +90,15 @@ messages! {
         4 artifacts: repeated Artifact,
         5 history: repeated Message,
         6 metadata: Struct,
+        7 generation: int64,
+        8 timeline: repeated TimelineEntry,
+        9 updated_at: Timestamp,
+        10 created_at: Timestamp,
+    }
+    TimelineEntry {
+        oneof entry: TimelineKind { 1 Message: Message, 2 Status: TaskStatus }
+        3 generation: int64,
+        4 timestamp: Timestamp,
     }
     TaskStatus { 1 state: TaskState, 2 message: Message, 3 timestamp: Timestamp }
     Message {
@@ -72,6 +118,10 @@ messages! {
         4 parts: repeated Part,
         5 metadata: Struct,
         6 extensions: repeated string,
+        7 start_generation: int64,
+        8 end_generation: int64,
+        9 role: Role,
+        10 updated_at: Timestamp,
     }
     Part {
         oneof content: PartContent { 1 Text: string, 2 Raw: bytes, 3 Url: string, 4 Data: Value }
@@ -86,9 +136,18 @@ messages! {
             2 Message: Message,
             3 StatusUpdate: TaskStatusUpdateEvent,
             4 ArtifactUpdate: TaskArtifactUpdateEvent,
+            5 MessageUpdate: TaskMessageUpdateEvent,
+            6 Error: StreamError,
         }
     }
-    TaskStatusUpdateEvent { 1 task_id: string, 2 context_id: string, 3 status: TaskStatus, 4 metadata: Struct }
+    TaskStatusUpdateEvent {
+        1 task_id: string,
+        2 context_id: string,
+        3 status: TaskStatus,
+        4 metadata: Struct,
+        5 generation: int64,
+        6 timestamp: Timestamp,
+    }
     TaskArtifactUpdateEvent {
         1 task_id: string,
         2 context_id: string,
@@ -96,7 +155,17 @@ messages! {
         4 append: bool,
         5 last_chunk: bool,
         6 metadata: Struct,
+        7 generation: int64,
     }
+    TaskMessageUpdateEvent {
+        1 task_id: string,
+        2 context_id: string,
+        3 message: Message,
+        4 metadata: Struct,
+        5 generation: int64,
+        6 timestamp: Timestamp,
+    }
+    StreamError { 1 task_id: string, 2 code: string, 3 message: string, 4 reference_id: string, 5 metadata: Struct }
 
     TaskPushNotificationConfig {
         1 tenant: string,
@@ -105,6 +174,7 @@ messages! {
         4 url: string,
         5 token: string,
         6 authentication: AuthenticationInfo,
+        7 protocol_version: string,
     }
     AuthenticationInfo { 1 scheme: string, 2 credentials: string }
     GetTaskPushNotificationConfigRequest { 1 tenant: string, 2 task_id: string, 3 id: string }

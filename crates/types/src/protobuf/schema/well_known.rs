@@ -8,7 +8,7 @@ use crate::protobuf::descriptor::{Describe, FieldType, import};
 use crate::protobuf::malformed;
 pub(super) use crate::protobuf::value::{Struct, Value};
 
-#[derive(prost::Message, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, prost::Message, Serialize, Deserialize)]
 pub(crate) struct Empty {}
 
 #[derive(Clone, Copy, PartialEq, prost::Message, Deserialize)]

@@ -127,6 +127,7 @@ fn read_send(send: SendRequest) -> Result<SendMessageRequest, Error> {
         task_push_notification_config: configuration.push_notification.map(Into::into),
         history_length: nonzero(configuration.history_length),
         return_immediately: !configuration.blocking,
+        ..SendMessageConfiguration::default()
     });
     let configuration = configuration.unwrap_or_default();
     Ok(SendMessageRequest { configuration, metadata, ..crate::Message::from(request).into() })

@@ -6,6 +6,7 @@ use super::content::{Artifact, Message};
 use super::message;
 use super::push::NamedConfig;
 use crate::proto_json::EnumNames;
+use crate::v03::later_event_as_message;
 use crate::v03::{card_for_both, convert};
 use crate::{
     self as model, AgentCard, Error, ErrorKind, Metadata, Operation, Response, SendMessageResponse,
@@ -178,6 +179,7 @@ impl StreamEvent {
                 Self::StatusUpdate(StatusUpdate { r#final: last, ..update.into() })
             }
             StreamResponse::ArtifactUpdate(update) => Self::ArtifactUpdate(update.into()),
+            later => Self::Message(later_event_as_message(later).into()),
         }
     }
 }
