@@ -8,6 +8,7 @@ use std::sync::Arc;
 use duta_net::{Connector, Egress};
 use duta_oauth::TokenSource;
 use duta_trust::audit::OutboundAuditor;
+use duta_trust::secrets::Redactor;
 use duta_trust::wimse::WorkloadIdentity;
 use duta_types::{AgentCard, Trace};
 use http::HeaderMap;
@@ -75,6 +76,9 @@ pub trait ClientBuilderExt: Sized {
     /// Holds the agent to this requirement of ANS, in place of any that its contact has.
     fn requiring_ans(self, requirement: AnsRequirement) -> Self;
 
+    /// Tells `redactor` of each workload identity token that it reads.
+    fn redacted_by(self, redactor: Arc<Redactor>) -> Self;
+
     /// Gives it the means to verify an agent by ANS. Without them, an agent that must be verified is refused.
     fn enforcing_ans(self, enforcer: AnsEnforcer) -> Self;
 
@@ -140,6 +144,11 @@ impl ClientBuilderExt for ClientBuilder {
         Self { ans: Some(requirement), ..self }
     }
 
+    fn redacted_by(mut self, redactor: Arc<Redactor>) -> Self {
+        self.credentials.redactor = redactor;
+        self
+    }
+
     fn enforcing_ans(self, enforcer: AnsEnforcer) -> Self {
         Self { ans_enforcer: Some(enforcer), ..self }
     }
@@ -161,7 +170,10 @@ impl ClientBuilderExt for ClientBuilder {
             connector = self.with_ans(connector, requirement).await.map_err(invalid_option)?;
         }
         if let Some(([token, key], proof)) = &self.credentials.workload {
-            let identity = WorkloadIdentity::open(token, key, *proof).map_err(invalid_option)?;
+            let identity =
+                WorkloadIdentity::open(token, key, *proof, self.credentials.redactor.clone());
+            let identity =
+                identity.and_then(|it| it.check_expiry().map(|()| it)).map_err(invalid_option)?;
             connector = connector.signing(move |method, url, body, headers| {
                 identity.prove(method, url, body, headers)
             });

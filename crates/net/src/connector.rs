@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::HOST;
+use http::header::{ACCEPT_ENCODING, HOST};
 use http::{HeaderMap, HeaderValue, Method};
 use tokio::time::{Instant, timeout};
 use tower_http::decompression::Decompression;
@@ -11,6 +11,7 @@ use tower_service::Service;
 use url::{Position, Url};
 
 use crate::error::is_unprocessed;
+use crate::gzip::ACCEPTED_ENCODINGS;
 use crate::hooks::{CheckedHost, RequestSigner};
 use crate::pool::{ClientPool, DialPolicy, HttpClient, HttpMode};
 use crate::proxy::{OutboundProxies, ProxyRoute};
@@ -230,6 +231,7 @@ impl Connector {
             if let Some(Ok(host)) = host.map(HeaderValue::from_str) {
                 outgoing.headers_mut().entry(HOST).or_insert(host);
             }
+            outgoing.headers_mut().entry(ACCEPT_ENCODING).or_insert(ACCEPTED_ENCODINGS);
             match before(deadline, url, Decompression::new(&*client).call(outgoing)).await? {
                 Ok(response) => return Ok(Response::new(response, url.clone(), deadline)),
                 Err(error) if is_unprocessed(&error) && resends.next().is_some() => {}

@@ -9,6 +9,7 @@ mod connector;
 mod dial;
 mod egress;
 mod error;
+mod gzip;
 mod hooks;
 mod lookup;
 mod meter;

@@ -1,7 +1,6 @@
 //! A reply, whose body is read under a limit or as a stream.
 
 use std::fmt;
-use std::pin::Pin;
 use std::time::{Duration, SystemTime};
 
 use bytes::{Bytes, BytesMut};
@@ -16,6 +15,7 @@ use tower_http::decompression::DecompressionBody;
 use url::Url;
 
 use crate::error::origin;
+use crate::gzip::{self, ReplyBody};
 use crate::{Meter, NetError, NetErrorKind};
 
 /// A body as it arrives, decompressed. Whoever reads it must bound what it keeps.
@@ -28,7 +28,7 @@ pub type FrameStream = BoxStream<'static, Result<Frame<Bytes>, NetError>>;
 pub struct Response {
     status: StatusCode,
     headers: HeaderMap,
-    body: Pin<Box<DecompressionBody<Incoming>>>,
+    body: ReplyBody,
     url: Url,
     /// When the request's time is over.
     deadline: Option<Instant>,
@@ -43,10 +43,11 @@ impl Response {
         url: Url,
         deadline: Option<Instant>,
     ) -> Self {
-        let ((Parts { status, headers, .. }, body), meter) =
+        let ((Parts { status, mut headers, .. }, body), meter) =
             (response.into_parts(), Meter::current());
         meter.note_activity();
-        Self { status, headers, body: Box::pin(body), url, deadline, last_redirect: None, meter }
+        let body = gzip::decode(&mut headers, BodyExt::boxed(body));
+        Self { status, headers, body, url, deadline, last_redirect: None, meter }
     }
 
     /// Its status.

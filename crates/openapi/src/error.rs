@@ -94,6 +94,9 @@ pub enum CallError {
     /// A stream has bytes that are not UTF-8.
     #[error("the API's stream is not valid UTF-8")]
     NotText,
+    /// A reply that is said to be JSON ends inside a list or an object.
+    #[error("the API's reply ends in the middle of its JSON, so it has been cut off")]
+    CutOff,
     /// The reply is larger than its limit.
     #[error("the API's reply is larger than the limit of {0} bytes (limits.max_reply)")]
     TooLarge(usize),
@@ -111,6 +114,7 @@ impl CallError {
             Self::Redirected { .. }
             | Self::Undeclared { .. }
             | Self::NotText
+            | Self::CutOff
             | Self::TooLarge(_) => true,
             Self::Network(error) => error.may_have_arrived(),
         }

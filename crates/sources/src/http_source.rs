@@ -46,9 +46,10 @@ pub(crate) fn connector(
 pub(crate) fn signing(
     connector: duta_net::Connector,
     settings: &CredentialSettings,
+    redactor: &std::sync::Arc<duta_trust::secrets::Redactor>,
 ) -> Result<duta_net::Connector, SourceError> {
     let Some(([token, key], proof)) = &settings.workload else { return Ok(connector) };
-    let identity = duta_trust::wimse::WorkloadIdentity::open(token, key, *proof)
+    let identity = duta_trust::wimse::WorkloadIdentity::open(token, key, *proof, redactor.clone())
         .map_err(SourceError::Setting)?;
     Ok(connector
         .signing(move |method, url, body, headers| identity.prove(method, url, body, headers)))

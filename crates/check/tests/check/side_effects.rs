@@ -11,9 +11,9 @@ async fn it_says_what_it_will_send_keeps_to_that_and_leaves_nothing_running() {
     let (mock, observer) = (Mock::start("safety.webhook").await, RecordingObserver::default());
     let report = check_with(&mock.options(), &observer).await;
     let told = observer.0.lock();
-    let announced = told.iter().position(|it| it.contains("up to 19 real messages: `hello`"));
+    let announced = told.iter().position(|it| it.contains("up to 21 real messages: `hello`"));
     assert!(announced.unwrap() < told.iter().position(|it| it.contains("SendMessage")).unwrap());
-    assert!(report.messages <= 19 && report.requests < 80, "{report:?}");
+    assert!(report.messages <= 21 && report.requests < 80, "{report:?}");
 
     let state = mock.state.lock();
     assert_eq!(report.messages, state.calls.iter().filter(|it| it.starts_with("Send")).count());

@@ -35,7 +35,7 @@ impl Site {
     async fn start() -> Self {
         let (shell, relay) = (Shell::new(), Relay::start().await);
         let port = relay.url.rsplit_once(':').unwrap().1.parse().unwrap();
-        issue(&shell, "ca", &["signed.test", "agents.signed.test"]);
+        issue(&shell, "ca", &["agents.signed.test", "signed.test"]);
         let config = format!("public_url = 'https://agents.signed.test:{port}'{AGENTS}");
         let served = Served::config(&shell, &config).await;
         relay.lead_to(&served.url.replace("https", "http"));

@@ -29,8 +29,8 @@ async fn server() -> SocketAddr {
     };
     let zeros = || async {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-        gzip.write_all(&[0; 100_000]).unwrap();
-        ([(header::CONTENT_ENCODING, "gzip")], gzip.finish().unwrap())
+        gzip.write_all(&[0; 50_000]).unwrap();
+        ([(header::CONTENT_ENCODING, "gzip")], gzip.finish().unwrap().repeat(2))
     };
     let app = Router::new()
         .route("/show", any(show))
@@ -175,12 +175,15 @@ async fn a_redirect_loop_ends() {
 }
 
 #[tokio::test]
-async fn the_limit_counts_decompressed_bytes() {
+async fn every_member_of_gzip_is_read_and_the_limit_counts_decompressed_bytes() {
     let (request, connector) = (get(format!("http://{}/zeros", server().await)), allowing(&[]));
     let send = || connector.send(request.clone(), UrlSource::Operator);
     assert_eq!(send().await.unwrap().bytes(100_000).await.unwrap().len(), 100_000);
     let error = send().await.unwrap().bytes(99_999).await.unwrap_err();
     assert_eq!(error.kind(), NetErrorKind::TooLarge);
+    let head =
+        connector.send(Request::new(http::Method::HEAD, request.url), UrlSource::Operator).await;
+    assert_eq!(head.unwrap().bytes(1).await.unwrap().len(), 0);
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use duta_net::{NetErrorKind, Response};
-use duta_types::{Json, clip};
+use duta_types::{Json, JsonError, clip};
 use encoding_rs::{Encoding, UTF_8};
 use futures_util::StreamExt;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderMap};
@@ -66,6 +66,11 @@ pub(crate) async fn read(response: Response, limit: usize) -> Result<ReplyConten
     let readable = match readable(&bytes, media_type.as_ref()) {
         // Spring names a JSON reply `f.txt`, inline, to keep browsers from running it.
         Some(json @ ReplyContent::Json(_)) if !is_attachment => return Ok(json),
+        Some(ReplyContent::Text(text))
+            if media_type.as_ref().is_some_and(is_json) && is_cut_off(&text) =>
+        {
+            return Err(CallError::CutOff);
+        }
         Some(content) if stated_name.is_none() && !is_attachment => return Ok(content),
         readable => readable.map(Box::new),
     };
@@ -93,6 +98,12 @@ fn readable(bytes: &[u8], media_type: Option<&Mime>) -> Option<ReplyContent> {
         json.and_then(Result::ok)
             .map_or_else(|| ReplyContent::Text(text.into()), ReplyContent::Json),
     )
+}
+
+/// Only this shows that a connection has closed early, if the reply has no stated length.
+fn is_cut_off(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '['])
+        && matches!(Json::parse(text), Err(JsonError::Invalid(error)) if error.is_eof())
 }
 
 /// The start of a failure's body, on one line. The status says enough if the body breaks off.

@@ -64,6 +64,14 @@ async fn json_keeps_its_numbers() {
 }
 
 #[tokio::test]
+async fn json_that_is_cut_off_fails_and_json_that_could_not_be_stored_is_text() {
+    let cut = reply(200, &[("content-type", "application/json")], br#"[{"a":12"#).await;
+    assert!(matches!(cut, Err(CallError::CutOff)), "{cut:?}");
+    let reserved = r#"[{"$serde_json::private::RawValue":"1"}]"#;
+    assert_eq!(typed("application/json", reserved.as_bytes()).await, format!("text {reserved}"));
+}
+
+#[tokio::test]
 async fn plain_text_is_text_in_its_own_charset() {
     assert_eq!(typed("text/plain", b"42").await, "text 42");
     assert_eq!(typed("text/csv; charset=ISO-8859-1", b"caf\xe9").await, "text café");

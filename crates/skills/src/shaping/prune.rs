@@ -80,7 +80,7 @@ impl<'a> Pruner<'a> {
             _ if !has_paths => self.copy(),
             Some(b'[' | b'{') if self.depth > MAX_DEPTH => {
                 self.skip();
-                self.out.push_str("null");
+                self.out.push_str(r#""[left out: it is nested too deep]""#);
             }
             Some(b'[') => {
                 self.is_empty_list |= !starts.is_empty() && self.unread.starts_with("[]");

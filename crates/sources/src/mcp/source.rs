@@ -126,10 +126,7 @@ impl Mcp {
             secrets: http_source::secrets(&self.credentials, vec![url.clone()], context),
             target: CredentialTarget { is_command: false, resource, connector: connector.clone() },
             has_credentials: http_source::has_credentials(&url),
-            endpoint: McpEndpoint::Http {
-                url,
-                connector: http_source::signing(connector, &self.credentials)?,
-            },
+            endpoint: McpEndpoint::Http { url, connector },
         })
     }
 }
@@ -144,7 +141,8 @@ impl Source for Mcp {
         context: &'a LoadContext,
     ) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
         Box::pin(async move {
-            let ResolvedServer { endpoint, target, secrets, has_credentials } = match &self.url {
+            let ResolvedServer { mut endpoint, target, secrets, has_credentials } = match &self.url
+            {
                 Some(url) => self.resolve_url(url, context)?,
                 None => self.resolve_command(context)?,
             };
@@ -152,6 +150,9 @@ impl Source for Mcp {
                 has_credentials || self.credentials.has_any() || secrets.has_credential();
             let route = self.limits.route(self.kind(), endpoint.name(), context)?;
             let redactor = redaction::register(secrets.redactor());
+            if let McpEndpoint::Http { connector, .. } = &mut endpoint {
+                *connector = http_source::signing(connector.clone(), &self.credentials, &redactor)?;
+            }
             let credentials =
                 SourceCredentials::new(&self.credentials, target, &redactor, context)?;
             let server = McpServer::start(McpSettings {

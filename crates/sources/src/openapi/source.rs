@@ -91,7 +91,7 @@ impl OpenApi {
         let connector = http_source::connector(&context.connector, self.ca_cert.as_deref())?;
         let target =
             CredentialTarget { is_command: false, resource: None, connector: connector.clone() };
-        let connector = http_source::signing(connector, &self.credentials)?;
+        let connector = http_source::signing(connector, &self.credentials, &redactor)?;
         let credentials = SourceCredentials::new(&self.credentials, target, &redactor, context)?;
         if let DocumentReading::Watched(watch) = &self.reading {
             let credentials = Arc::clone(&credentials);

@@ -21,6 +21,7 @@ use super::{
     WorkloadToken, token_hash,
 };
 use crate::http_signature::{DIGEST, RequestTarget, SignatureError, base, bytes, field};
+use crate::secrets::Redactor;
 use crate::{Es256Key, FileStamp, Jwk, SigningKey, text_file};
 
 const LABEL: &str = "wimse";
@@ -55,6 +56,8 @@ pub struct WorkloadIdentity {
     files: [PathBuf; 2],
     proof: WorkloadProof,
     current: Mutex<([FileStamp; 2], Arc<KeyedToken>)>,
+    /// Is told of each token.
+    redactor: Arc<Redactor>,
 }
 
 struct KeyedToken {
@@ -68,12 +71,23 @@ enum WorkloadKey {
 }
 
 impl WorkloadIdentity {
-    /// Reads the token, and its key in PEM or as a JWK. This blocks.
-    pub fn open(token: &Path, key: &Path, proof: WorkloadProof) -> Result<Self, String> {
+    /// Reads the token, and its key in PEM or as a JWK. This blocks. `redactor` learns this token and
+    /// each later one.
+    pub fn open(
+        token: &Path,
+        key: &Path,
+        proof: WorkloadProof,
+        redactor: Arc<Redactor>,
+    ) -> Result<Self, String> {
         let files = [token, key].map(Path::to_owned);
         let stamps = files.each_ref().map(|file| FileStamp::of(file));
-        let current = Mutex::new((stamps, KeyedToken::read(&files)?.into()));
-        Ok(Self { files, proof, current })
+        let current = Mutex::new((stamps, KeyedToken::read(&files, &redactor)?.into()));
+        Ok(Self { files, proof, current, redactor })
+    }
+
+    /// Fails if the token in use has expired.
+    pub fn check_expiry(&self) -> Result<(), String> {
+        self.current().check_expiry(Timestamp::now())
     }
 
     /// Adds the token and a new proof to the headers of a request.
@@ -85,9 +99,7 @@ impl WorkloadIdentity {
         headers: &mut HeaderMap,
     ) -> Result<(), String> {
         let (own, now) = (self.current(), Timestamp::now());
-        if own.token.expires <= now {
-            return Err(format!("the workload identity token expired at {}", own.token.expires));
-        }
+        own.check_expiry(now)?;
         let mut nonce = [0; 24];
         aws_lc_rs::rand::fill(&mut nonce).expect("the system has randomness");
         let origin = url.origin().ascii_serialization();
@@ -119,7 +131,7 @@ impl WorkloadIdentity {
         let stamps = self.files.each_ref().map(|file| FileStamp::of(file));
         let (known, own) = &mut *self.current.lock();
         if std::mem::replace(known, stamps) != stamps {
-            match KeyedToken::read(&self.files) {
+            match KeyedToken::read(&self.files, &self.redactor) {
                 Ok(renewed) => *own = renewed.into(),
                 Err(why) => tracing::warn!("the last good workload identity stays in use: {why}"),
             }
@@ -141,7 +153,25 @@ impl ProofTerms {
 }
 
 impl KeyedToken {
-    fn read([token_file, key_file]: &[PathBuf; 2]) -> Result<Self, String> {
+    fn check_expiry(&self, now: Timestamp) -> Result<(), String> {
+        match self.token.expires {
+            expiry if expiry <= now => {
+                Err(format!("the workload identity token expired at {expiry}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn read([token_file, key_file]: &[PathBuf; 2], redactor: &Redactor) -> Result<Self, String> {
+        let is_content = |file: &Path| {
+            ["eyJ", "{", "-----"].iter().any(|it| file.to_string_lossy().contains(it))
+        };
+        if [token_file, key_file].iter().any(|file| is_content(file) && !file.exists()) {
+            return Err(
+                "a workload's token and key are named by their files, and not given themselves"
+                    .to_owned(),
+            );
+        }
         let unusable =
             |file: &Path, why: &dyn fmt::Display| format!("cannot use {}: {why}", file.display());
         let read = |file: &Path| text_file::read(file).map_err(|why| unusable(file, &why));
@@ -153,6 +183,7 @@ impl KeyedToken {
         if key.public().thumbprint() != token.key.thumbprint() {
             return Err(unusable(key_file, &"it is not the key that the identity token names"));
         }
+        redactor.add_token(&token.text);
         Ok(Self { token, key })
     }
 

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -80,7 +80,8 @@ impl Json {
     pub fn parse(text: &str) -> Result<Self, JsonError> {
         scan::check_depth(text.as_bytes())?;
         let held = normalized(text);
-        let check = |text: &str| serde_json::from_str::<IgnoredAny>(text);
+        // Stored JSON is read back as a raw value, so what that would refuse is refused here.
+        let check = |text: &str| serde_json::from_str::<&RawValue>(text).map(drop);
         // The error is that of the text as it was written, so that its line and column are right.
         check(&held).or_else(|error| check(text).and(Err(error)))?;
         Ok(Self::checked(held.into_owned()))

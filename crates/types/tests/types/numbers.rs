@@ -109,3 +109,12 @@ fn one_long_spelling_of_a_number_does_not_lengthen_its_others() {
     let text = format!("[{short}{}{}]", "0".repeat(4000), format!(",{short}").repeat(200));
     assert!(ExactJson::parse(&text).unwrap().to_json().unwrap().as_str().len() < text.len());
 }
+
+#[test]
+fn json_that_could_not_be_read_back_is_refused() {
+    for key in ["$serde_json::private::RawValue", r"\u0024serde_json::private::RawValue"] {
+        let text = format!(r#"{{"b":{{"{key}":"[1]"}}}}"#);
+        assert!(serde_json::from_str::<duta_types::Json>(&text).is_err());
+        assert!(duta_types::Json::parse(&text).is_err());
+    }
+}

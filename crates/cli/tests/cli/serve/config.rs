@@ -25,7 +25,7 @@ async fn a_wrong_file_gets_the_line_the_cause_and_the_fix() {
         (format!("{ECHO}[limits]\nturn_timeout = 0"), 4, "above zero"),
         (format!("{ECHO}[limits]\nper_ip = ['120']"), 4, "\"120/min\""),
         (format!("listen = '9000'\n{ECHO}"), 1, "like \"127.0.0.1:9000\""),
-        (format!("versions = ['2.0']\n{ECHO}"), 1, "use 1.0 or 0.3"),
+        (format!("versions = ['2.0']\n{ECHO}"), 1, "use 1.0, 1.1 or 0.3"),
         (format!("root = 'aa'\n{ECHO}"), 1, "did you mean \"a\"?"),
         (format!("{ECHO}skill = 'unclosed"), 3, "expected `'`"),
         (format!("{ECHO}skill = '${{UNSET}}'"), 3, "UNSET is unset or empty"),

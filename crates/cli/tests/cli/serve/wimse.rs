@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
 use super::admin::installed;
-use super::http::{Http, Reply, message, state, text};
+use super::http::{Http, Reply, message, text};
 use super::scratch::Scratch;
 use crate::call::shell::Shell;
 use crate::harness::Served;
@@ -179,6 +179,15 @@ async fn the_client_and_an_upstream_source_sign_in_on_every_binding() {
     let served = Served::config(&shell, TRUSTING).await;
     let line = format!("send -a {} hello", served.url);
     assert!(shell.run(&line).await.stderr.contains("--workload-token"));
+    shell.write("work/old", issue(&shell, "issuer", BILLING, "--now 1"));
+    for (token, why) in [("old", "expired at"), ("eyJhbGc.pasted", "named by their files")] {
+        let ran =
+            shell.run(&format!("{line} --workload-token {token} --workload-key own.jwk")).await;
+        assert!(
+            ran.code == 2 && ran.stderr.contains(why) && !ran.stderr.contains("pasted"),
+            "{ran:?}"
+        );
+    }
     for binding in ["JSONRPC", "HTTP+JSON", "GRPC"] {
         for proof in ["signature", "token"] {
             let own =
@@ -203,7 +212,9 @@ async fn wimsey_accepts_what_an_api_source_sends() {
     let (address, seen) = (listener.local_addr().unwrap(), Arc::new(Mutex::new(None)));
     let keep = Arc::clone(&seen);
     let record = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
-        *keep.lock().unwrap() = Some((uri, headers, body))
+        let repeated = format!("you are {}", headers["workload-identity-token"].to_str().unwrap());
+        *keep.lock().unwrap() = Some((uri, headers, body));
+        repeated
     };
     tokio::spawn(axum::serve(listener, Router::new().fallback(record)).into_future());
     let content = json!({ "application/json": { "schema": { "properties": { "seat": { "type": "integer" } } } } });
@@ -224,7 +235,7 @@ async fn wimsey_accepts_what_an_api_source_sends() {
         let served = Served::config(&shell, &config).await;
         let reply =
             Http::new(&served.url).say(r#"{"skill":"book","input":{"day":"mon","seat":7}}"#).await;
-        assert_eq!(state(&reply), "COMPLETED", "{reply}");
+        assert_eq!(text(&reply), "you are [hidden]", "{reply}");
 
         let (uri, headers, body) = seen.lock().unwrap().take().unwrap();
         let header = |name: &str| headers[name].to_str().unwrap();

@@ -182,7 +182,8 @@ impl ToolResult {
             }
         }
         let is_shown = |text: &str, data| {
-            shows_data(text, data) && (form.reads_on || !text.contains(EXCERPT_NOTICE))
+            shows_data(text, data)
+                && ((form.reads_on && !form.is_whole) || !text.contains(EXCERPT_NOTICE))
         };
         let unshown: Vec<_> = match data[..] {
             [lone] if result.texts().any(|text| is_shown(text, lone)) => Vec::new(),

@@ -52,6 +52,9 @@ struct ListLevel {
     values: Vec<Bytes>,
 }
 
+/// `serde_json` cannot read back an object that starts with this key.
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
 pub(super) fn to_json<L: Level>(message: Bytes, levels: usize) -> Result<Json, Error> {
     let mut text = Vec::with_capacity(message.len());
     write::<L>(message, &mut text, levels)?;
@@ -79,6 +82,9 @@ impl Level for ValueLevel {
 impl Level for StructLevel {
     fn write(self, out: &mut Vec<u8>, levels: usize) -> Result<(), Error> {
         let levels = descend(levels)?;
+        if self.fields.contains_key(RESERVED_KEY) {
+            return Err(Error::field(RESERVED_KEY, "no object may have this key"));
+        }
         out.push(b'{');
         for (index, (key, value)) in self.fields.into_iter().enumerate() {
             out.extend((index > 0).then_some(b','));
