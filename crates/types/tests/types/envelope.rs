@@ -44,7 +44,7 @@ fn a_method_tells_its_operation_and_version() {
 #[test]
 fn a_patch_number_is_ignored_and_any_other_version_is_32009() {
     assert_eq!(["1.0.7", "0.3.0"].map(str::parse), [Ok(Version::V1_0), Ok(Version::V0_3)]);
-    for text in ["99.0", "1.1", "0.30", "1", "latest"] {
+    for text in ["99.0", "1.2", "0.30", "1", "latest"] {
         assert_eq!(text.parse::<Version>().unwrap_err().kind().code(), -32009, "{text}");
     }
 }
