@@ -34,10 +34,10 @@ impl Verifier<'_> {
             }
         }
         let host = claim.host;
-        match (judge(&entries, claim), failure) {
-            (Ok(()), _) => Ok(()),
-            (refusal, _) if !entries.is_empty() => refusal,
-            (_, Some(why)) => Err(why),
+        match failure {
+            // The badge that could not be read may be the one that has this certificate.
+            Some(why) if !entries.iter().any(|entry| entry.lists(claim)) => Err(why),
+            _ if !entries.is_empty() => judge(&entries, claim),
             _ if urls.is_empty() => {
                 Err(AnsError::Unproven(format!("{BADGE_LABEL}.{host} names no badge")))
             }

@@ -114,6 +114,16 @@ impl LogKey {
     }
 }
 
+impl LogEntry {
+    pub(super) fn lists(&self, claim: &Claim<'_>) -> bool {
+        let listed = match claim.role {
+            Role::Server { .. } => &self.server_certificates,
+            Role::Caller => &self.identity_certificates,
+        };
+        self.host.eq_ignore_ascii_case(claim.host) && listed.contains(&claim.fingerprint())
+    }
+}
+
 /// Reads `SHA256:HEX`.
 pub(super) fn fingerprint(text: &str) -> Option<Fingerprint> {
     let (name, digits) = text.split_once(':')?;
@@ -123,14 +133,7 @@ pub(super) fn fingerprint(text: &str) -> Option<Fingerprint> {
 /// Passes `claim` if one of the `entries` has its certificate, and is in good standing. Two versions
 /// of an agent may share a certificate, of which the older is revoked.
 pub(super) fn judge(entries: &[LogEntry], claim: &Claim<'_>) -> Result<(), AnsError> {
-    let (host, own) = (claim.host, claim.fingerprint());
-    let listing = Vec::from_iter(entries.iter().filter(|entry| {
-        let listed = match claim.role {
-            Role::Server { .. } => &entry.server_certificates,
-            Role::Caller => &entry.identity_certificates,
-        };
-        entry.host.eq_ignore_ascii_case(host) && listed.contains(&own)
-    }));
+    let (host, listing) = (claim.host, Vec::from_iter(entries.iter().filter(|it| it.lists(claim))));
     if listing.iter().any(|entry| ["ACTIVE", "WARNING", "DEPRECATED"].contains(&&*entry.status)) {
         return Ok(());
     }

@@ -221,6 +221,13 @@ mod tests {
     }
 
     #[test]
+    fn what_is_too_deep_to_search_is_left_out_with_a_word() {
+        let deep = "[".repeat(200) + r#"{"a":1}"# + &"]".repeat(200);
+        let left = pruned(&deep, "a", Mode::HideAnywhere);
+        assert!(left.contains("nested too deep") && !left.contains('1'), "{left}");
+    }
+
+    #[test]
     fn a_hidden_key_goes_however_it_is_written() {
         for (text, paths, left) in [
             (r#"{"a":1,"b":"\"}","\u0061":2,"a":[{}]}"#, "a", r#"{"b":"\"}"}"#),

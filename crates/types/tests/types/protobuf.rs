@@ -145,6 +145,12 @@ fn data_is_read_deeper_than_prost_s_own_value_allows() {
 }
 
 #[test]
+fn an_object_that_could_not_be_read_back_as_json_is_refused() {
+    let field = [record(1, b"$serde_json::private::RawValue"), record(2, &[0x08, 0])].concat();
+    assert_eq!(read_value(&record(5, &record(1, &field))), Err(ErrorKind::InvalidParams));
+}
+
+#[test]
 fn data_that_a_part_states_twice_is_merged() {
     let list = |text: &str| record(4, &record(6, &record(1, &record(3, text.as_bytes()))));
     let event = record(2, &record(5, &[list("a"), list("b")].concat()));

@@ -89,6 +89,12 @@ async fn a_duta_in_front_of_another_s_tools_reads_on_in_its_own_task() {
     assert_eq!(calls(&shown).len(), 2);
     assert!(calls(&shown).iter().all(|it| it.contains(first["task"]["id"].as_str().unwrap())));
     assert_eq!(rows(&text(&http.say(calls(&shown)[1]).await))[0]["id"], rows(&shown).len());
+
+    let params = json!({ "name": "rows", "arguments": { "text": "all" } });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    let host = Http::new(&inner.url).with("accept", "application/json, text/event-stream");
+    let whole = host.call("POST /mcp?result=whole", call).await.text;
+    assert!(whole.matches("private").count() >= 4000);
 }
 
 #[tokio::test]
