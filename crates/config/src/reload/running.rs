@@ -75,7 +75,7 @@ impl RunningServer {
         let mut fixed = config.expanded.clone();
         fixed.retain(|key, _| FIXED_KEYS.contains(&key));
         agents.failures().iter().for_each(|failure| tracing::error!("{failure:?}"));
-        let running = Self {
+        let mut running = Self {
             refusal: None,
             credentials: ActiveCredentials::new(service.clone(), config),
             has_admin: config.admin.is_some() || may_need_approval(&service),
@@ -91,6 +91,7 @@ impl RunningServer {
             is_public,
             agents,
         };
+        running.record.note_sources(&running.agents, &running.service);
         running.note_failure();
         running.note_file_is_read(Instant::now());
         running

@@ -21,6 +21,16 @@ impl ServedRecord {
         self.revisions.clear();
     }
 
+    /// Tells operators how each source has loaded.
+    pub(super) fn note_sources(&mut self, agents: &ServedAgents, service: &Service) {
+        let sources = agents.by_name.iter().flat_map(|(name, agent)| agent.source_statuses(name));
+        let sources = Vec::from_iter(sources);
+        if sources != self.sources {
+            service.state().update_config_status(|status| status.sources.clone_from(&sources));
+            self.sources = sources;
+        }
+    }
+
     /// Takes note of all that has changed in `agents`. This blocks.
     pub(super) fn update(
         &mut self,
@@ -28,12 +38,7 @@ impl ServedRecord {
         last_good: &LastGood,
         service: &Service,
     ) {
-        let sources = agents.by_name.iter().flat_map(|(name, agent)| agent.source_statuses(name));
-        let sources = Vec::from_iter(sources);
-        if sources != self.sources {
-            service.state().update_config_status(|status| status.sources.clone_from(&sources));
-            self.sources = sources;
-        }
+        self.note_sources(agents, service);
         let revisions = Vec::from_iter(agents.by_name.values().map(|it| it.agent().revision()));
         if revisions == self.revisions {
             return;

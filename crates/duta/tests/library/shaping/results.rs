@@ -39,7 +39,8 @@ async fn a_reply_that_cannot_be_read_fails_its_task_unseen() {
     for kind in ["csv", "broken", "prose", "crash"] {
         let task = ada.send(format!("raw kind={kind}")).await;
         assert_eq!(task.status.state, TaskState::Failed);
-        assert!(task.text().contains("not shown") && !stored(&task).contains(EMAIL), "{kind}");
+        let why = if kind == "broken" { "cut off" } else { "not shown" };
+        assert!(task.text().contains(why) && !stored(&task).contains(EMAIL), "{kind}");
         assert!(!task.text().contains("effect"));
     }
     assert!(ada.send("post kind=csv").await.text().contains("has had its effect"));
