@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use duta_net::{Connector, Request, Response};
 use duta_oauth::TokenSource;
-use duta_trust::secrets::Redactor;
-use duta_trust::wimse::WorkloadProof;
+use duta_trust::wimse::{TokenObserver, WorkloadProof};
 use duta_types::{AgentCard, ApiKeySecurityScheme, SecurityScheme, Trace, Version};
 use http::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
@@ -41,8 +40,7 @@ pub(crate) struct CredentialOptions {
     pub(crate) signer: Option<Arc<SigningKeyFile>>,
     /// The files of a workload identity token and of its key.
     pub(crate) workload: Option<([PathBuf; 2], WorkloadProof)>,
-    /// Is told of each workload identity token.
-    pub(crate) redactor: Arc<Redactor>,
+    pub(crate) token_observer: TokenObserver,
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) extensions: Vec<String>,
     pub(crate) trace: Option<Trace>,

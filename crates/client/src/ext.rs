@@ -8,8 +8,7 @@ use std::sync::Arc;
 use duta_net::{Connector, Egress};
 use duta_oauth::TokenSource;
 use duta_trust::audit::OutboundAuditor;
-use duta_trust::secrets::Redactor;
-use duta_trust::wimse::WorkloadIdentity;
+use duta_trust::wimse::{TokenObserver, WorkloadIdentity};
 use duta_types::{AgentCard, Trace};
 use http::HeaderMap;
 use tokio::sync::OnceCell;
@@ -76,8 +75,8 @@ pub trait ClientBuilderExt: Sized {
     /// Holds the agent to this requirement of ANS, in place of any that its contact has.
     fn requiring_ans(self, requirement: AnsRequirement) -> Self;
 
-    /// Tells `redactor` of each workload identity token that it reads.
-    fn redacted_by(self, redactor: Arc<Redactor>) -> Self;
+    /// Tells `observer` of each workload identity token that it reads.
+    fn observing_tokens(self, observer: TokenObserver) -> Self;
 
     /// Gives it the means to verify an agent by ANS. Without them, an agent that must be verified is refused.
     fn enforcing_ans(self, enforcer: AnsEnforcer) -> Self;
@@ -144,8 +143,8 @@ impl ClientBuilderExt for ClientBuilder {
         Self { ans: Some(requirement), ..self }
     }
 
-    fn redacted_by(mut self, redactor: Arc<Redactor>) -> Self {
-        self.credentials.redactor = redactor;
+    fn observing_tokens(mut self, observer: TokenObserver) -> Self {
+        self.credentials.token_observer = observer;
         self
     }
 
@@ -171,7 +170,7 @@ impl ClientBuilderExt for ClientBuilder {
         }
         if let Some(([token, key], proof)) = &self.credentials.workload {
             let identity =
-                WorkloadIdentity::open(token, key, *proof, self.credentials.redactor.clone());
+                WorkloadIdentity::open(token, key, *proof, self.credentials.token_observer.clone());
             let identity =
                 identity.and_then(|it| it.check_expiry().map(|()| it)).map_err(invalid_option)?;
             connector = connector.signing(move |method, url, body, headers| {

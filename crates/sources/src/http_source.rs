@@ -1,7 +1,10 @@
 //! What every source that is called over HTTP does as it loads.
 
+use std::sync::Arc;
+
 use duta_skills::{LoadContext, SourceError};
-use duta_trust::secrets::Secrets;
+use duta_trust::secrets::{Redactor, Secrets};
+use duta_trust::wimse::TokenObserver;
 use url::Url;
 
 use crate::SourceOAuth;
@@ -41,16 +44,23 @@ pub(crate) fn connector(
     shared.clone().trusting(&pem).ok_or_else(|| unusable("it holds no PEM certificate"))
 }
 
+/// Has `redactor` hide each workload identity token.
+pub(crate) fn hiding_tokens(redactor: &Arc<Redactor>) -> TokenObserver {
+    let redactor = Arc::clone(redactor);
+    TokenObserver::new(move |token| redactor.add_token(token))
+}
+
 /// Returns `connector`, which then proves the workload identity of `settings`, if they have one.
 #[cfg(any(feature = "mcp", feature = "openapi"))]
 pub(crate) fn signing(
     connector: duta_net::Connector,
     settings: &CredentialSettings,
-    redactor: &std::sync::Arc<duta_trust::secrets::Redactor>,
+    redactor: &Arc<Redactor>,
 ) -> Result<duta_net::Connector, SourceError> {
     let Some(([token, key], proof)) = &settings.workload else { return Ok(connector) };
-    let identity = duta_trust::wimse::WorkloadIdentity::open(token, key, *proof, redactor.clone())
-        .map_err(SourceError::Setting)?;
+    let identity =
+        duta_trust::wimse::WorkloadIdentity::open(token, key, *proof, hiding_tokens(redactor))
+            .map_err(SourceError::Setting)?;
     Ok(connector
         .signing(move |method, url, body, headers| identity.prove(method, url, body, headers)))
 }

@@ -199,7 +199,9 @@ impl ConnectedUpstream {
         let connector = http_source::connector(&context.connector, upstream.ca_cert.as_deref())?;
         let target = CredentialTarget { is_command: false, resource: Some(url.clone()), connector };
         let credentials = SourceCredentials::new(settings, target, &redactor, context)?;
-        let client = upstream.configure(client, context).redacted_by(Arc::clone(&redactor));
+        let client = upstream
+            .configure(client, context)
+            .observing_tokens(http_source::hiding_tokens(&redactor));
         let client = sign_in(client, &credentials.shared(), None);
         let exchanges = matches!(credentials.calling_as(), Some(CallingAs::Caller(_)));
         if exchanges && policy(&upstream.access, has_credentials)?.may_need_approval() {

@@ -21,7 +21,6 @@ use super::{
     WorkloadToken, token_hash,
 };
 use crate::http_signature::{DIGEST, RequestTarget, SignatureError, base, bytes, field};
-use crate::secrets::Redactor;
 use crate::{Es256Key, FileStamp, Jwk, SigningKey, text_file};
 
 const LABEL: &str = "wimse";
@@ -56,8 +55,30 @@ pub struct WorkloadIdentity {
     files: [PathBuf; 2],
     proof: WorkloadProof,
     current: Mutex<([FileStamp; 2], Arc<KeyedToken>)>,
-    /// Is told of each token.
-    redactor: Arc<Redactor>,
+    observer: TokenObserver,
+}
+
+/// Is told of each identity token that is read, so that it can be hidden where it is repeated.
+#[derive(Clone)]
+pub struct TokenObserver(Arc<dyn Fn(&str) + Send + Sync>);
+
+impl TokenObserver {
+    /// An observer that calls `observe`.
+    pub fn new(observe: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(observe))
+    }
+}
+
+impl Default for TokenObserver {
+    fn default() -> Self {
+        Self::new(|_| {})
+    }
+}
+
+impl fmt::Debug for TokenObserver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("TokenObserver")
+    }
 }
 
 struct KeyedToken {
@@ -71,18 +92,17 @@ enum WorkloadKey {
 }
 
 impl WorkloadIdentity {
-    /// Reads the token, and its key in PEM or as a JWK. This blocks. `redactor` learns this token and
-    /// each later one.
+    /// Reads the token, and its key in PEM or as a JWK. This blocks.
     pub fn open(
         token: &Path,
         key: &Path,
         proof: WorkloadProof,
-        redactor: Arc<Redactor>,
+        observer: TokenObserver,
     ) -> Result<Self, String> {
         let files = [token, key].map(Path::to_owned);
         let stamps = files.each_ref().map(|file| FileStamp::of(file));
-        let current = Mutex::new((stamps, KeyedToken::read(&files, &redactor)?.into()));
-        Ok(Self { files, proof, current, redactor })
+        let current = Mutex::new((stamps, KeyedToken::read(&files, &observer)?.into()));
+        Ok(Self { files, proof, current, observer })
     }
 
     /// Fails if the token in use has expired.
@@ -131,7 +151,7 @@ impl WorkloadIdentity {
         let stamps = self.files.each_ref().map(|file| FileStamp::of(file));
         let (known, own) = &mut *self.current.lock();
         if std::mem::replace(known, stamps) != stamps {
-            match KeyedToken::read(&self.files, &self.redactor) {
+            match KeyedToken::read(&self.files, &self.observer) {
                 Ok(renewed) => *own = renewed.into(),
                 Err(why) => tracing::warn!("the last good workload identity stays in use: {why}"),
             }
@@ -162,7 +182,10 @@ impl KeyedToken {
         }
     }
 
-    fn read([token_file, key_file]: &[PathBuf; 2], redactor: &Redactor) -> Result<Self, String> {
+    fn read(
+        [token_file, key_file]: &[PathBuf; 2],
+        observer: &TokenObserver,
+    ) -> Result<Self, String> {
         let is_content = |file: &Path| {
             ["eyJ", "{", "-----"].iter().any(|it| file.to_string_lossy().contains(it))
         };
@@ -183,7 +206,7 @@ impl KeyedToken {
         if key.public().thumbprint() != token.key.thumbprint() {
             return Err(unusable(key_file, &"it is not the key that the identity token names"));
         }
-        redactor.add_token(&token.text);
+        observer.0(&token.text);
         Ok(Self { token, key })
     }
 

@@ -14,7 +14,7 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use sha2::{Digest, Sha256};
 
-pub use identity::{WorkloadIdentity, WorkloadProof};
+pub use identity::{TokenObserver, WorkloadIdentity, WorkloadProof};
 pub use proof::{MAX_LIFETIME, verify_proof};
 pub use token::{UnverifiedToken, WorkloadToken, trust_domain};
 
