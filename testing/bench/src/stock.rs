@@ -50,6 +50,9 @@ impl Bench {
         std::fs::create_dir(&data)?;
         for file in std::fs::read_dir(stock.directory.path().join(".duta"))? {
             let (from, to) = file.map(|file| (file.path(), data.join(file.file_name())))?;
+            if from.is_dir() {
+                continue;
+            }
             // Or it would be written out during a measurement.
             std::fs::copy(from, &to).and_then(|_| File::open(to)?.sync_all())?;
         }
