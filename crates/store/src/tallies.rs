@@ -42,12 +42,12 @@ impl<G: Ord> TallyChanges<G> {
         self.iter().any(|(_, state, change)| is_waiting(state) && change != 0)
     }
 
-    /// Each group in which a count may have come to zero, and whether another count of it has grown.
-    pub(crate) fn drained_groups(&self) -> Vec<(&G, bool)> {
+    /// Each group that may have no task left, since none of its counts has grown.
+    pub(crate) fn drained_groups(&self) -> Vec<&G> {
         let changes = Vec::from_iter(self.iter());
         let groups = changes.chunk_by(|one, next| one.0 == next.0);
-        let drained = groups.filter(|group| group.iter().any(|(.., change)| *change <= 0));
-        drained.map(|group| (group[0].0, group.iter().any(|(.., change)| *change > 0))).collect()
+        let drained = groups.filter(|group| group.iter().all(|(.., change)| *change <= 0));
+        drained.map(|group| group[0].0).collect()
     }
 
     /// Each group and state that the batch has touched, with its net change, which may be zero.

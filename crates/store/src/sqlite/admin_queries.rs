@@ -13,7 +13,7 @@ const OF_OWNERS: &str = "
     AND (:caller IS NULL OR CASE WHEN anonymous THEN :anonymous ELSE name END = :caller)";
 
 pub(super) fn counts(db: &Connection) -> Result<StoreCounts> {
-    let sql = "SELECT state, sum(count) FROM tallies GROUP BY state ORDER BY state";
+    let sql = "SELECT state, sum(count) FROM tallies WHERE count > 0 GROUP BY state ORDER BY state";
     let tally = |row: &Row<'_>| Ok((state(row, 0)?, number(row, 1)?));
     let count = |rows: &str| {
         let most = StoreCounts::MAX_COUNTED;

@@ -457,12 +457,13 @@ impl<'a> SqliteBatch<'a> {
         for (group, state, change) in self.tallies.iter().filter(|(.., change)| *change != 0) {
             add.execute(params![group, state, change])?;
         }
-        for (group, has_gained) in self.tallies.drained_groups() {
+        // A count of zero stays while its group gains tasks, or each call would add and delete the row of its running task.
+        for group in self.tallies.drained_groups() {
             let sql = "DELETE FROM tallies WHERE owner = ? AND count = 0";
             self.db.prepare_cached(sql)?.execute([group])?;
             let sql = "DELETE FROM owners
                        WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM tallies WHERE owner = ?1)";
-            if !has_gained && self.db.prepare_cached(sql)?.execute([group])? > 0 {
+            if self.db.prepare_cached(sql)?.execute([group])? > 0 {
                 self.cache.groups.retain(|_, id| id != group);
                 self.cache.waiting.clear();
             }

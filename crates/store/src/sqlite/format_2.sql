@@ -18,6 +18,8 @@ INSERT INTO scoped_owners SELECT id, agent, name, anonymous, '%unlisted' FROM ow
 DROP TABLE owners;
 ALTER TABLE scoped_owners RENAME TO owners;
 
+-- A row of `tallies` may now have a count of zero.
+
 -- The bytes of each owner's tasks on all agents, and two totals. There is no row for none. The
 -- migration counts the tasks that there are.
 CREATE TABLE usage (

@@ -40,9 +40,10 @@ pub(super) fn count_task(
 }
 
 pub(super) fn write(db: &Connection, changes: &UsageChanges) -> Result<()> {
+    let add = "INSERT INTO usage VALUES (?1, ?2) ON CONFLICT DO UPDATE SET bytes = bytes + ?2";
+    let mut add = db.prepare_cached(add)?;
     for (name, change) in changes.iter() {
-        let add = "INSERT INTO usage VALUES (?1, ?2) ON CONFLICT DO UPDATE SET bytes = bytes + ?2";
-        db.prepare_cached(add)?.execute(params![name, change])?;
+        add.execute(params![name, change])?;
         if change < 0 {
             db.prepare_cached("DELETE FROM usage WHERE name = ? AND bytes <= 0")?
                 .execute([name])?;
