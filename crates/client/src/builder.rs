@@ -42,6 +42,8 @@ pub struct ClientBuilder {
     pub(crate) timing: FollowTiming,
     pub(crate) max_reply: usize,
     pub(crate) recorder: Option<Arc<dyn CallRecorder>>,
+    /// See [`ClientBuilderExt::leading_aip`].
+    pub(crate) aip_leader: Option<String>,
 }
 
 impl ClientBuilder {
@@ -61,6 +63,7 @@ impl ClientBuilder {
             timing: FollowTiming::default(),
             max_reply: MAX_REPLY,
             recorder: None,
+            aip_leader: None,
         }
     }
 

@@ -18,7 +18,7 @@ use crate::interface::{SelectedInterface, TrustedOrigins, nothing_in_common};
 use crate::pin::CardPin;
 use crate::reference::AgentReference;
 use crate::state::ClientState;
-use crate::wire::Transport;
+use crate::wire::{Transport, aip};
 use crate::{Client, ClientBuilder, ClientBuilderExt, ClientError, ClientErrorKind};
 
 /// A card that has been read, and not yet checked against the options or cached.
@@ -134,6 +134,12 @@ impl ClientBuilder {
                 return Ok(UncheckedCard { read, origins, key: None });
             }
         };
+        if self.aip_leader.is_some() {
+            let (card, freshness) = (aip::card(&url), Freshness::Confirmed);
+            let read =
+                FetchedCard { card, json: Vec::new(), served_from: None, entry: None, freshness };
+            return Ok(UncheckedCard { read, origins, key: None });
+        }
         let signed_in = self.credentials.has_secret() || !url.username().is_empty();
         // The key includes the checks, so a card cached under weaker checks never passes stronger ones.
         let checks = (&self.ca_files, self.insecure);
@@ -185,7 +191,8 @@ impl ClientBuilder {
             tracing::debug!(?wire, ?url_source, "an interface can be used");
             let (connector, max_reply) = (connector.clone(), self.max_reply);
             let channel = HttpChannel { connector, url_source, decorator, max_reply };
-            let transport = Transport::new(wire, url, &interface.tenant, channel);
+            let mut transport = Transport::new(wire, url, &interface.tenant, channel);
+            transport.aip_leader.clone_from(&self.aip_leader);
             Ok::<_, ClientError>(InterfaceRoute::new(interface, transport))
         };
         let (mut routes, mut first_error) = (Vec::new(), None);

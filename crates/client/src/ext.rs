@@ -9,7 +9,8 @@ use duta_net::{Connector, Egress};
 use duta_oauth::TokenSource;
 use duta_trust::audit::OutboundAuditor;
 use duta_trust::wimse::{TokenObserver, WorkloadIdentity};
-use duta_types::{AgentCard, Trace};
+use duta_types::aip::CommandKind;
+use duta_types::{AgentCard, Task, Trace};
 use http::HeaderMap;
 use tokio::sync::OnceCell;
 use url::Url;
@@ -31,6 +32,13 @@ pub trait ClientExt: Sized {
         &self,
         change: impl FnOnce(ClientBuilder) -> ClientBuilder,
     ) -> Result<Self, ClientError>;
+
+    /// If the agent waits to be told that a finished `task` is accepted, as an AIP agent does, this
+    /// is the call that tells it. The agent may then drop the task's result.
+    fn accept_result(
+        &self,
+        task: &str,
+    ) -> Option<impl Future<Output = Result<Task, ClientError>> + Send>;
 }
 
 impl ClientExt for Client {
@@ -45,6 +53,18 @@ impl ClientExt for Client {
         let is_unconfirmed = self.0.is_unconfirmed && self.0.renewed.get().is_none();
         let state = ClientState { first, options, is_unconfirmed, renewed, connector, activated };
         Ok(Self(Arc::new(state)))
+    }
+
+    fn accept_result(
+        &self,
+        task: &str,
+    ) -> Option<impl Future<Output = Result<Task, ClientError>> + Send> {
+        let transport = self.0.peer().transport();
+        Some(transport.command(
+            transport.aip_leader.as_ref()?,
+            CommandKind::Complete,
+            task.to_owned(),
+        ))
     }
 }
 
@@ -74,6 +94,9 @@ pub trait ClientBuilderExt: Sized {
 
     /// Holds the agent to this requirement of ANS, in place of any that its contact has.
     fn requiring_ans(self, requirement: AnsRequirement) -> Self;
+
+    /// Calls the agent in AIP, as the leader `sender_id`. Its URL is that of the method `rpc`.
+    fn leading_aip(self, sender_id: String) -> Self;
 
     /// Tells `observer` of each workload identity token that it reads.
     fn observing_tokens(self, observer: TokenObserver) -> Self;
@@ -141,6 +164,10 @@ impl ClientBuilderExt for ClientBuilder {
 
     fn requiring_ans(self, requirement: AnsRequirement) -> Self {
         Self { ans: Some(requirement), ..self }
+    }
+
+    fn leading_aip(self, sender_id: String) -> Self {
+        Self { aip_leader: Some(sender_id), ..self }
     }
 
     fn observing_tokens(mut self, observer: TokenObserver) -> Self {

@@ -76,8 +76,12 @@ impl RemoteAgent {
 
     /// Where the interface in use is, and how far that address is trusted.
     pub(crate) fn current_url(&self) -> (&Url, UrlSource) {
-        let transport = &self.routes[self.current.load(Ordering::Relaxed)].transport;
+        let transport = self.transport();
         (&transport.url, transport.channel.url_source)
+    }
+
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.routes[self.current.load(Ordering::Relaxed)].transport
     }
 
     /// Makes `attempt` on the interface in use, and on the others while that is safe and may help.

@@ -18,6 +18,11 @@ pub mod evidence {
     pub use crate::ap2::evidence::{EVIDENCE, EvidenceBundle, EvidenceFindings};
 }
 
+/// AP2 mandates for a UCP checkout, for the `ucp` source. This too is no public API.
+pub mod ucp {
+    pub use crate::ap2::ucp::{CheckoutMandates, MandateRefusal, Presented};
+}
+
 /// Why something could not be set up, signed or paid.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]

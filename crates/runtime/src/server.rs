@@ -86,6 +86,12 @@ impl Server {
         self
     }
 
+    /// Has the agent of this `name` answer AIP at `/NAME/aip` too, as the partner `sender_id`.
+    pub fn aip(mut self, name: impl Into<String>, sender_id: impl Into<String>) -> Self {
+        self.settings.aip.insert(name.into(), sender_id.into());
+        self
+    }
+
     /// Says who may call.
     pub fn auth(mut self, auth: Auth) -> Self {
         self.settings.auth = auth;

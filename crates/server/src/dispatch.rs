@@ -10,6 +10,7 @@ use futures_util::TryFutureExt;
 use crate::admission::Lane;
 use crate::binding::{Encoding, Exchange};
 use crate::card::{AgentCards, AgentLocation};
+use crate::headers::header;
 
 pub(crate) enum CallOutput {
     Whole(Response),
@@ -75,6 +76,10 @@ async fn dispatch_with_extensions(
     if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut *request {
         cards.extensions.require(&exchange.head.headers)?;
         active.on_message(send, &call.caller)?;
+        if cards.ucp.is_some() {
+            let platform = header(exchange.head, duta_ucp::AGENT_HEADER);
+            duta_ucp::read_action(&mut send.message, platform.as_deref())?;
+        }
         cards.modes.iter().try_for_each(|modes| modes.check(send))?;
         if !send.message.task_id.is_empty() {
             // No task has had zero messages, so a round that is not a number matches no task.

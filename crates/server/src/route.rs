@@ -18,6 +18,7 @@ pub(crate) enum Route<'a> {
     Ping,
     Card,
     AiCatalog,
+    UcpProfile,
     Keys,
     /// The metadata of the protected resource at this path.
     Resource(&'a str),
@@ -33,6 +34,7 @@ pub(crate) enum Route<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum CallTarget<'a> {
     JsonRpc,
+    Aip,
     #[cfg(feature = "mcp")]
     Mcp,
     Rest(RestPath<'a>),
@@ -72,6 +74,7 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
         ("", _) => post(method, Route::Call(CallTarget::JsonRpc)),
         (".well-known", "agent-card.json" | "agent.json") => get(method, Route::Card),
         (".well-known", "ai-catalog.json") => get(method, Route::AiCatalog),
+        (".well-known", "ucp") => get(method, Route::UcpProfile),
         (".well-known", "jwks.json") => get(method, Route::Keys),
         (".well-known", "oauth-protected-resource") => get(method, Route::Resource("")),
         (".well-known", name)
@@ -82,6 +85,7 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
         ("schemas", name) => get(method, Route::Schema(name)),
         #[cfg(feature = "mcp")]
         ("mcp", "") => post(method, Route::Call(CallTarget::Mcp)),
+        ("aip", "" | "rpc" | "stream") => post(method, Route::Call(CallTarget::Aip)),
         ("ping", "") => get(method, Route::Ping),
         ("v1", below) => rest(method, below, Version::V0_3),
         // A service is named with its package, and no agent or route has a dot inside its name.

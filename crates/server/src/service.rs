@@ -176,6 +176,7 @@ impl Service {
         let found = match route {
             Route::Ping => Some(self.ping()),
             Route::Card => Some(self.card(state, head, peer, agent)?),
+            Route::UcpProfile => card::ucp::reply(state, &state.url(head, peer)?, agent)?,
             Route::Keys => {
                 let keys = serde_json::to_vec(&self.0.keys.keyring().published());
                 let mut reply = reply::whole(JSON, keys.expect("keys always serialise"));

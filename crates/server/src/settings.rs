@@ -1,5 +1,7 @@
 //! What an operator decides about a server.
 
+use std::collections::BTreeMap;
+
 use duta_types::Version;
 
 use crate::{AdminSettings, Auth, RequestLimits, Tls};
@@ -11,6 +13,8 @@ pub struct Settings {
     pub public_url: Option<String>,
     /// The versions of the protocol that are served.
     pub versions: Vec<Version>,
+    /// The agents that speak AIP, each with its `senderId`.
+    pub aip: BTreeMap<String, String>,
     /// The agent at `/`. A lone agent is there by default.
     pub root: Option<String>,
     /// Who may call.
@@ -34,6 +38,7 @@ impl Default for Settings {
         Self {
             public_url: None,
             versions: vec![Version::V1_0, Version::V0_3],
+            aip: BTreeMap::new(),
             root: None,
             auth: Auth::default(),
             limits: RequestLimits::default(),

@@ -35,6 +35,8 @@ pub struct ServerState {
     pub(crate) authenticator: Arc<Authenticator>,
     pub(crate) limits: RequestLimits,
     pub(crate) versions: Vec<Version>,
+    /// The agents that speak AIP, each with its `senderId`.
+    pub(crate) aip: BTreeMap<String, String>,
     pub(crate) cors: Cors,
     pub(crate) admin: RwLock<AdminSettings>,
     pub(crate) shared: Arc<SharedState>,
@@ -164,7 +166,8 @@ impl ServerState {
                 return Err(SettingsError::AgentName { name: name.to_string(), reason });
             }
         }
-        let Settings { public_url, versions, root, limits, cors_origins, admin, .. } = settings;
+        let Settings { public_url, versions, aip, root, limits, cors_origins, admin, .. } =
+            settings;
         let is_root_implied = root.is_none();
         let root = match root {
             Some(root) if !agents.contains_key(&*root) => {
@@ -177,6 +180,7 @@ impl ServerState {
             authenticator,
             limits,
             versions,
+            aip,
             cors: Cors::new(&cors_origins)?,
             admin: admin.into(),
             shared,

@@ -27,8 +27,12 @@ mod mcp;
 pub mod openapi;
 #[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
 mod secrets;
+#[cfg(feature = "ucp")]
+mod ucp;
 #[cfg(feature = "upstream")]
 pub mod upstream;
+#[cfg(any(feature = "ucp", feature = "upstream"))]
+mod uuid;
 
 #[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
 pub use credentials::{CallerCredential, ClientCredential, SourceOAuth};
@@ -38,5 +42,7 @@ pub use exec::Exec;
 pub use mcp::Mcp;
 #[cfg(feature = "openapi")]
 pub use openapi::OpenApi;
+#[cfg(feature = "ucp")]
+pub use ucp::Ucp;
 #[cfg(feature = "upstream")]
 pub use upstream::Upstream;

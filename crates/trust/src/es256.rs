@@ -69,13 +69,19 @@ impl Es256Key {
 pub trait Es256KeyExt {
     /// A compact JWS of `claims`, with this `typ`.
     fn sign(&self, kind: &str, claims: &impl Serialize) -> String;
+
+    /// A compact JWS of exactly these bytes, with this `typ`.
+    fn sign_payload(&self, kind: &str, payload: &[u8]) -> String;
 }
 
 impl Es256KeyExt for Es256Key {
     fn sign(&self, kind: &str, claims: &impl Serialize) -> String {
+        self.sign_payload(kind, &serde_json::to_vec(claims).expect("claims always serialise"))
+    }
+
+    fn sign_payload(&self, kind: &str, payload: &[u8]) -> String {
         let header = json!({ "alg": "ES256", "typ": kind, "kid": self.public.id() }).to_string();
-        let claims = serde_json::to_vec(claims).expect("claims always serialise");
-        let signed = format!("{}.{}", BASE64.encode(header), BASE64.encode(claims));
+        let signed = format!("{}.{}", BASE64.encode(header), BASE64.encode(payload));
         format!("{signed}.{}", BASE64.encode(self.signature(signed.as_bytes())))
     }
 }

@@ -25,7 +25,7 @@ pub mod web_bot_auth;
 pub mod webhook;
 pub mod wimse;
 
-pub use ans_name::ans_host;
+pub use ans_name::{ans_host, certificate_host};
 pub use es256::{Es256Key, Es256KeyExt};
 pub use file_stamp::FileStamp;
 pub use jwk::{Jwk, JwkExt, JwkSet};

@@ -68,6 +68,16 @@ impl<'a> RequestEnvelope<'a> {
         }
     }
 
+    /// The method's name.
+    pub fn method(&self) -> &str {
+        &self.method
+    }
+
+    /// Reads the parameters, for a method of another protocol than A2A.
+    pub fn params<T: Deserialize<'a>>(&self) -> Result<T, Error> {
+        decode(self.params_object()?)
+    }
+
     /// The operation that is called, and the version that its method's name belongs to.
     pub fn operation(&self) -> Result<(Operation, Version), Error> {
         Operation::from_method(&self.method).ok_or_else(|| {
@@ -77,13 +87,15 @@ impl<'a> RequestEnvelope<'a> {
 
     /// Reads the parameters.
     pub fn request(&self, operation: Operation, version: Version) -> Result<Request, Error> {
-        if !self.params.starts_with('{') {
-            return Err(Error::new(ErrorKind::InvalidParams, "`params` must be an object"));
-        }
         match version {
-            Version::V1_0 | Version::V1_1 => Request::decode(operation, self.params.as_bytes()),
-            Version::V0_3 => v03::read_request(operation, self.params.as_bytes()),
+            Version::V1_0 | Version::V1_1 => Request::decode(operation, self.params_object()?),
+            Version::V0_3 => v03::read_request(operation, self.params_object()?),
         }
+    }
+
+    fn params_object(&self) -> Result<&'a [u8], Error> {
+        let params = Some(self.params.as_bytes()).filter(|params| params.starts_with(b"{"));
+        params.ok_or_else(|| Error::new(ErrorKind::InvalidParams, "`params` must be an object"))
     }
 }
 
@@ -132,7 +144,13 @@ pub fn write_error(out: &mut Vec<u8>, id: &RequestId, error: &Error) {
     write_reply(out, id, "error", &BySerde(error.to_jsonrpc()));
 }
 
-fn write_reply(out: &mut Vec<u8>, id: &RequestId, outcome: &'static str, value: &impl WriteJson) {
+/// Writes a reply whose `outcome`, which is "result" or "error", is `value`.
+pub fn write_reply(
+    out: &mut Vec<u8>,
+    id: &RequestId,
+    outcome: &'static str,
+    value: &impl WriteJson,
+) {
     ObjectWriter::write(out, |members| {
         members.add("jsonrpc", "2.0");
         members.add("id", &BySerde(id));

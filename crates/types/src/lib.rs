@@ -9,6 +9,7 @@
 #[macro_use]
 mod proto_json;
 
+pub mod aip;
 mod budget;
 mod card;
 mod codec;

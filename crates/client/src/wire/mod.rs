@@ -2,6 +2,7 @@
 //!
 //! Above this module a call is a [`Request`], whichever binding and version carries it.
 
+pub(crate) mod aip;
 mod artifact_ids;
 mod event;
 mod grpc;
@@ -70,11 +71,20 @@ pub(crate) struct Transport {
     tenant: String,
     pub(crate) channel: HttpChannel,
     next_request_id: AtomicU64,
+    /// Set if the agent speaks AIP in place of A2A, to this client's `senderId`.
+    pub(crate) aip_leader: Option<String>,
 }
 
 impl Transport {
     pub(crate) fn new(wire: Wire, url: Url, tenant: &str, channel: HttpChannel) -> Self {
-        Self { wire, url, tenant: tenant.to_owned(), channel, next_request_id: AtomicU64::new(1) }
+        Self {
+            wire,
+            url,
+            tenant: tenant.to_owned(),
+            channel,
+            next_request_id: AtomicU64::new(1),
+            aip_leader: None,
+        }
     }
 
     /// How long a subscription has to open with its task before polling takes over. In 0.3 it need
@@ -84,6 +94,9 @@ impl Transport {
     }
 
     pub(crate) async fn call(&self, mut request: Request) -> Result<Response, ClientError> {
+        if let Some(leader) = &self.aip_leader {
+            return Box::pin(self.call_aip(leader, request)).await;
+        }
         let (Wire { binding, version }, operation) = (self.wire, request.operation());
         let history_length = history_length(&request);
         if let (Request::GetTask(get), Version::V0_3) = (&mut request, version) {

@@ -12,7 +12,7 @@ use toml::Spanned;
 use super::ans::AnsTable;
 use super::job::JobTable;
 use super::oauth::OAuthTable;
-use super::payments::{CheckoutTable, Price};
+use super::payments::{Ap2Table, CheckoutTable, Price};
 use super::set::SetFields;
 use super::values::{
     AbsoluteUrl, Amount, ApprovalRule, CommandWords, Count, McpAddress, Parsed, TimeSpan,
@@ -50,6 +50,10 @@ pub struct AgentTable {
     /// Selling within AP2 mandates.
     #[schemars(with = "Option<CheckoutTable>")]
     pub(crate) checkout: Option<Spanned<CheckoutTable>>,
+    /// Whether it answers AIP at `/NAME/aip`.
+    pub(crate) aip: bool,
+    /// Its `senderId` in AIP, which is its identity code if it has one. By default its name.
+    pub(crate) aip_id: Option<String>,
     /// Where its skills come from.
     #[schemars(with = "Vec<SourceTable>")]
     pub sources: Vec<Spanned<SourceTable>>,
@@ -97,7 +101,7 @@ pub(crate) struct WimseTable {
     pub(crate) proof: Option<Parsed<WorkloadProof>>,
 }
 
-/// It has one of `openapi`, `mcp`, `exec`, `upstream` and `echo`, and the keys that go with that.
+/// It has one of `openapi`, `mcp`, `exec`, `upstream`, `ucp` and `echo`, and the keys that go with that.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SourceTable {
@@ -109,10 +113,12 @@ pub struct SourceTable {
     pub exec: Option<CommandWords>,
     /// An A2A agent's URL, or a contact's name.
     pub upstream: Option<Parsed<UpstreamAddress>>,
+    /// A UCP merchant's origin, or the URL of its profile.
+    pub(crate) ucp: Option<Parsed<AbsoluteUrl>>,
     /// A skill that repeats what it is sent.
     pub echo: bool,
 
-    /// Where the API is, in place of its document's servers.
+    /// Where the API is, in place of its document's servers or its UCP profile's endpoint.
     pub base_url: Option<Parsed<AbsoluteUrl>>,
     /// Sent with each call. They count as credentials.
     #[schemars(with = "BTreeMap<String, String>")]
@@ -139,12 +145,18 @@ pub struct SourceTable {
     pub(crate) spare: Option<bool>,
     /// A PEM file of more CAs to trust.
     pub(crate) ca_cert: Option<PathBuf>,
+    /// Whether the upstream's URL is that of an AIP agent's `rpc` method.
+    pub(crate) aip: bool,
+    /// A PEM file of the certificate and the key that an upstream is shown.
+    pub(crate) client_cert: Option<PathBuf>,
     /// Signs each request to an upstream.
     pub(crate) signing: Option<SigningTable>,
     /// The thumbprint of the key that must have signed an upstream's card.
     pub(crate) card_key: Option<String>,
     /// What an upstream's certificate must show in ANS.
     pub(crate) ans: Option<AnsTable>,
+    /// AP2 mandates for a UCP merchant's checkouts.
+    pub(crate) ap2: Option<Ap2Table>,
     /// Signs in with a workload identity.
     pub(crate) wimse: Option<WimseTable>,
     /// Gets tokens for the calls.

@@ -88,6 +88,22 @@ pub(crate) struct CheckoutTable {
     lifetime: Option<TimeSpan>,
 }
 
+/// The mandates of a `ucp` source's checkouts.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Ap2Table {
+    /// Who sells.
+    merchant: MerchantTable,
+    /// The PEM key that signs checkouts and receipts.
+    #[schemars(with = "PathBuf")]
+    key: Spanned<PathBuf>,
+    /// Files of the keys whose mandates count.
+    #[schemars(with = "Vec<PathBuf>")]
+    trusted: Spanned<Vec<PathBuf>>,
+    /// Whether a platform that has not negotiated AP2 needs mandates too. By default it does.
+    required: Option<bool>,
+}
+
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct MerchantTable {
@@ -139,7 +155,21 @@ impl X402Table {
 
 impl CheckoutTable {
     pub(crate) fn shop(&self, text: &ConfigText) -> Result<Shop, ConfigError> {
-        let Self { merchant, key, trusted, cart, order, .. } = self;
+        let Self { merchant, key, trusted, required, .. } = self.clone();
+        let skills = [self.cart.get_ref(), self.order.get_ref()].map(String::as_str);
+        let shop = Ap2Table { merchant, key, trusted, required }.shop(skills, text)?;
+        Ok(self.lifetime.iter().fold(shop, |shop, time| shop.lifetime(time.0)))
+    }
+}
+
+impl Ap2Table {
+    /// The shop whose orders are priced by the skill `cart`, and placed by the skill `order`.
+    pub(crate) fn shop(
+        &self,
+        [cart, order]: [&str; 2],
+        text: &ConfigText,
+    ) -> Result<Shop, ConfigError> {
+        let Self { merchant, key, trusted, required } = self;
         let MerchantTable { id, name, website } = merchant;
         if id.get_ref().is_empty() {
             return Err(text.at(id.span(), "a merchant needs an `id`"));
@@ -157,8 +187,6 @@ impl CheckoutTable {
         let keys = trusted.get_ref().iter().try_fold(Trusted::default(), trust);
         let keys = keys.map_err(|why| text.at(trusted.span(), why))?;
         let party = Party::new(id.get_ref(), name, website.clone());
-        let shop = Shop::new(party, signer, keys, cart.get_ref(), order.get_ref());
-        let shop = self.lifetime.iter().fold(shop, |shop, time| shop.lifetime(time.0));
-        Ok(shop.required(self.required.unwrap_or(true)))
+        Ok(Shop::new(party, signer, keys, cart, order).required(required.unwrap_or(true)))
     }
 }

@@ -40,7 +40,10 @@ impl AgentConfig {
     ) -> Result<ConnectedUpstream, ConfigError> {
         let Self { name, table, text } = self;
         let access = upstream_access(name.get_ref(), table);
-        let upstream = source::upstream(address, source, text)?.access(access);
+        let mut upstream = source::upstream(address, source, text)?.access(access);
+        if source.get_ref().aip {
+            upstream = upstream.aip(table.aip_id.as_ref().unwrap_or(name.get_ref()));
+        }
         let connected = ConnectedUpstream::connect(&upstream, name.get_ref(), context).await;
         connected.map_err(|error| source::locate(&error, source, text))
     }

@@ -134,6 +134,10 @@ fn configure(server: Server, config: &Config) -> Server {
     server = config.public_url.iter().fold(server, Server::public_url);
     server = config.data_dir.iter().fold(server, Server::data_dir);
     server = config.database.iter().fold(server, |it, url| it.database(url.0.clone()));
+    for (name, agent) in config.agents.iter().filter(|(_, agent)| agent.aip) {
+        let name = name.get_ref();
+        server = server.aip(name, agent.aip_id.as_ref().unwrap_or(name));
+    }
     if let Some(versions) = &config.versions {
         server = server.versions(versions.iter().map(|version| version.0));
     }

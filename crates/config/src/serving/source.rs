@@ -8,16 +8,18 @@ use std::path::Path;
 
 use duta_discovery::enforce_ans;
 use duta_openapi::DocumentReading;
+use duta_pay::ap2::Shop;
 use duta_skills::{Source, SourceError};
 use duta_sources::echo::Echo;
 use duta_sources::openapi::OpenApiExt;
 use duta_sources::upstream::UpstreamExt;
-use duta_sources::{CallerCredential, Exec, Mcp, OpenApi, Upstream};
+use duta_sources::{CallerCredential, Exec, Mcp, OpenApi, Ucp, Upstream};
+use duta_ucp::Operation;
 use toml::Spanned;
 
 use crate::ConfigError;
 use crate::file::agent::{CallerTable, WimseTable};
-use crate::file::{ConfigText, McpAddress, SourceTable};
+use crate::file::{Config, ConfigText, McpAddress, SourceTable};
 use crate::read::key_text;
 
 /// Why `read_only` is refused on an API. It follows the name of the key or flag.
@@ -66,10 +68,13 @@ macro_rules! with_call_limits {
 /// The source of skills that `table` describes. `reading` says how its document is read, if it has one.
 pub(super) fn source(
     table: &Spanned<SourceTable>,
-    text: &ConfigText,
+    config: &Config,
     reading: DocumentReading,
 ) -> Result<Box<dyn Source>, ConfigError> {
-    build_source(table.get_ref(), directory(table, text), reading)
+    let (text, skills) = (&config.text, [Operation::Get, Operation::Complete].map(Operation::name));
+    let shop = table.get_ref().ap2.as_ref().map(|ap2| ap2.shop(skills, text)).transpose()?;
+    let shop = shop.map(|shop| shop.retention(config.payments.retention()));
+    build_source(table.get_ref(), directory(table, text), reading, shop)
         .map_err(|why| text.at(table.span(), why))
 }
 
@@ -120,6 +125,7 @@ fn build_source(
     table: &SourceTable,
     directory: &Path,
     reading: DocumentReading,
+    shop: Option<Shop>,
 ) -> Result<Box<dyn Source>, String> {
     check_keys(table)?;
     let (prefix, allows_writes) =
@@ -144,6 +150,13 @@ fn build_source(
         let server =
             with_filter_keys!(callers(table).into_iter().fold(server, Mcp::callers), table);
         return Ok(Box::new(server.prefix(prefix).allow_writes(allows_writes)));
+    }
+    if let Some(url) = &table.ucp {
+        let merchant = shop.into_iter().fold(Ucp::new(url.0.0.clone()), Ucp::mandates);
+        let merchant = table.base_url.iter().fold(merchant, |it, url| it.base_url(url.0.0.clone()));
+        let merchant =
+            with_call_limits!(callers(table).into_iter().fold(merchant, Ucp::callers), table);
+        return Ok(Box::new(with_http_keys!(merchant, table, directory)));
     }
     if let Some(words) = &table.exec {
         let command =
@@ -172,7 +185,15 @@ fn build_upstream(
     if let Some(signing) = &table.signing {
         upstream = upstream.sign_requests(&signing.agent, directory.join(&signing.key));
     }
+    if let Some(file) = &table.client_cert {
+        upstream = upstream.client_cert(directory.join(file));
+    }
     if let Some(key) = &table.card_key {
+        if table.aip {
+            return Err(
+                "an AIP agent has no card, so `card_key` cannot be checked; remove it".to_owned()
+            );
+        }
         upstream =
             upstream.pin_key(key_text(key, directory).map_err(|why| format!("`card_key` {why}"))?);
     }
@@ -200,7 +221,7 @@ fn callers(table: &SourceTable) -> Option<Vec<(&str, CallerCredential)>> {
 fn check_keys(source: &SourceTable) -> Result<(), String> {
     let (api, command, tools) =
         (source.openapi.is_some(), source.exec.is_some(), source.mcp.is_some());
-    let upstream = source.upstream.is_some();
+    let (upstream, merchant) = (source.upstream.is_some(), source.ucp.is_some());
     let is_child = matches!(source.mcp, Some(McpAddress::Command(_)));
     let kinds = [
         ("an `openapi` source", api),
@@ -208,12 +229,13 @@ fn check_keys(source: &SourceTable) -> Result<(), String> {
         ("an `mcp` source that is a URL", tools && !is_child),
         ("an `exec` source", command),
         ("an `upstream` source", upstream),
+        ("a `ucp` source", merchant),
         ("an `echo` source", source.echo),
     ];
     let mut given = kinds.into_iter().filter(|(_, given)| *given);
     let (Some((kind, _)), None) = (given.next(), given.next()) else {
         return Err(
-            "a source needs exactly one of `openapi`, `mcp`, `exec`, `upstream` and `echo = true`"
+            "a source needs exactly one of `openapi`, `mcp`, `exec`, `upstream`, `ucp` and `echo = true`"
                 .to_owned(),
         );
     };
@@ -229,9 +251,11 @@ fn check_keys(source: &SourceTable) -> Result<(), String> {
     if source.include.as_ref().is_some_and(Vec::is_empty) {
         return Err("`include` is empty, so nothing would be published; list some ids or selectors, or leave it out".to_owned());
     }
-    let is_http = api || upstream || (tools && !is_child);
+    let is_http = api || upstream || merchant || (tools && !is_child);
     let keys = [
-        ("base_url", source.base_url.is_some(), api),
+        ("base_url", source.base_url.is_some(), api || merchant),
+        ("ap2", source.ap2.is_some(), merchant),
+        ("read_only", source.read_only.is_some(), !merchant),
         ("headers", !source.headers.is_empty(), is_http),
         ("caller_headers", !source.caller_headers.is_empty(), is_http),
         ("callers", source.callers.is_some(), !source.echo),
@@ -240,6 +264,8 @@ fn check_keys(source: &SourceTable) -> Result<(), String> {
         ("oauth", source.oauth.is_some(), is_http),
         ("ca_cert", source.ca_cert.is_some(), is_http),
         ("wimse", source.wimse.is_some(), is_http),
+        ("aip", source.aip, upstream),
+        ("client_cert", source.client_cert.is_some(), upstream),
         ("ans", source.ans.is_some(), upstream),
         ("signing", source.signing.is_some(), upstream),
         ("card_key", source.card_key.is_some(), upstream),

@@ -278,7 +278,7 @@ impl<'a> SourcePlan<'a> {
         index: usize,
         reading: DocumentReading,
     ) -> Result<Box<dyn Source>, ConfigError> {
-        source::source(self.table(index), &self.config.text, reading)
+        source::source(self.table(index), self.loading.config, reading)
     }
 
     fn table(&self, index: usize) -> &Spanned<SourceTable> {

@@ -11,7 +11,7 @@ use crate::file::{AgentTable, Config, ConfigText, McpAddress, SourceTable};
 /// The keys of a source that a running source can take new values of.
 const CREDENTIAL_KEYS: [&str; 4] = ["headers", "caller_headers", "callers", "oauth"];
 /// The keys of a source that say who may do what. Its earlier form must not outlast a change of these.
-const ACCESS_KEYS: [&str; 9] = [
+const ACCESS_KEYS: [&str; 10] = [
     "include",
     "exclude",
     "allow_writes",
@@ -21,6 +21,7 @@ const ACCESS_KEYS: [&str; 9] = [
     "oauth",
     "card_key",
     "ans",
+    "ap2",
 ];
 
 /// All that an agent depends on beside its sources.
@@ -85,6 +86,7 @@ impl SourceVersion {
             SourceTable { upstream: Some(_), .. } => {
                 ("upstream", &["max_reply", "reconnect_timeout", "max_delegation_depth"])
             }
+            SourceTable { ucp: Some(_), .. } => ("ucp", &["max_reply"]),
             SourceTable { exec: Some(_), .. } => ("exec", &[]),
             _ => ("echo", &[]),
         };
@@ -167,12 +169,15 @@ pub(crate) fn key_files(config: &Config) -> Vec<PathBuf> {
 /// The files that the table of an agent, or of a source, names by their paths.
 fn files_in<'a>(config: &'a Config, table: &'a Table) -> impl Iterator<Item = PathBuf> + 'a {
     let inner = |outer, key| table.get(outer).and_then(|it: &Value| it.get(key));
-    let trusted = inner("checkout", "trusted").and_then(Value::as_array).into_iter().flatten();
+    let trusted = [inner("checkout", "trusted"), inner("ap2", "trusted")];
+    let trusted = trusted.into_iter().flatten().filter_map(Value::as_array).flatten();
     let single = [
         table.get("ca_cert"),
         table.get("card_key"),
+        table.get("client_cert"),
         inner("signing", "key"),
         inner("checkout", "key"),
+        inner("ap2", "key"),
     ];
     let names = single.into_iter().flatten().chain(trusted).filter_map(Value::as_str);
     names.map(|name| config.text.directory().join(name))

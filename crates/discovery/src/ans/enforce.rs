@@ -113,6 +113,5 @@ impl ServerCheck for HostCheck {
 
 fn caller_host(certificate: &CertificateDer<'_>) -> Option<String> {
     let certificate = EndEntityCert::try_from(certificate).ok()?;
-    let in_uris = certificate.valid_uri_names().filter_map(duta_trust::ans_host);
-    certificate.valid_dns_names().chain(in_uris).next().map(str::to_ascii_lowercase)
+    duta_trust::certificate_host(certificate.valid_dns_names(), certificate.valid_uri_names())
 }

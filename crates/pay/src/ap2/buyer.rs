@@ -14,7 +14,7 @@ use super::constraint::{ClosedPayment, Constraint, Instrument, PurchaseFacts};
 use super::error::UNRESOLVED;
 use super::sd_jwt::{SdHash, SdJwt, conceal, decode};
 use super::verify::{SignedCheckout, check_constraints};
-use super::{CHECKOUT, Mandates, Party};
+use super::{CHECKOUT, Mandates, Party, ucp};
 use crate::PayError;
 
 const ROOT_TYPE: &str = "dc+sd-jwt";
@@ -95,11 +95,13 @@ impl Constraints {
 }
 
 impl Offer {
-    /// The offer with which `task` is waiting.
+    /// The offer with which `task` is waiting, or the signed UCP checkout that is its result.
     pub fn of(task: &Task) -> Result<Self, PayError> {
         let parts = task.status.message.iter().flat_map(|message| &message.parts);
+        let parts = parts.chain(task.artifacts.iter().flat_map(|artifact| &artifact.parts));
         let mut data = parts.filter_map(|part| part.as_data()?.to_tree().ok());
-        let offer = data.find_map(|mut it| it.get_mut(CHECKOUT).map(Value::take));
+        let offer = data
+            .find_map(|mut it| it.get_mut(CHECKOUT).map(Value::take).or_else(|| ucp::offer_in(it)));
         let offer = offer.ok_or_else(|| {
             let text = task.status.message.as_ref().map(Message::text).unwrap_or_default();
             let state = task.status.state.name();
@@ -214,7 +216,7 @@ fn extend(chain: &str, agent: &Es256Key, checkout: &Checkout, content: Value) ->
     format!("{chain}~{}", issue(agent, CLOSING_TYPES[0], claims, content, Vec::new()))
 }
 
-fn last_link(chain: &str, kind: MandateKind) -> Option<ChainLink<'_>> {
+pub(super) fn last_link(chain: &str, kind: MandateKind) -> Option<ChainLink<'_>> {
     let token = SdJwt::parse(chain::pieces(chain).last().unwrap_or_default()).ok()?;
     chain::content(&token, kind).ok()?.map(|content| ChainLink { token, content })
 }

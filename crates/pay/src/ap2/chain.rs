@@ -6,7 +6,7 @@ use duta_types::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::error::{MandateError, MandateResult, ensure_allowed, ensure_genuine};
+use super::error::{EXPIRED, MandateError, MandateResult, ensure_allowed, ensure_genuine};
 use super::sd_jwt::{SdHash, SdJwt, has_withheld_members};
 use super::{ClaimMap, Trusted};
 
@@ -200,7 +200,7 @@ fn check_times(claims: &ClaimMap, now: Timestamp) -> MandateResult {
     let holds = |name, test: &dyn Fn(f64) -> bool| {
         claims.get(name).is_none_or(|time: &Value| time.as_f64().is_some_and(test))
     };
-    ensure_genuine(holds("exp", &|time| now < time), "it has expired")?;
+    ensure_genuine(holds("exp", &|time| now < time), &format!("it {EXPIRED}"))?;
     let has_begun = |name| holds(name, &|time| time <= now + SKEW_SECONDS);
     ensure_genuine(has_begun("iat") && has_begun("nbf"), "it is not valid yet")
 }

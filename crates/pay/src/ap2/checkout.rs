@@ -74,7 +74,8 @@ pub(super) struct Item {
 struct Total {
     #[serde(rename = "type")]
     kind: String,
-    amount: u64,
+    /// A discount is negative.
+    amount: i64,
 }
 
 impl Party {
@@ -147,7 +148,8 @@ impl Cart {
 impl Checkout {
     /// The total. A checkout that states none is taken to cost more than any mandate allows.
     pub(super) fn total(&self) -> u64 {
-        self.totals.iter().find(|it| it.kind == "total").map_or(u64::MAX, |it| it.amount)
+        let total = self.totals.iter().find(|it| it.kind == "total");
+        total.and_then(|it| it.amount.try_into().ok()).unwrap_or(u64::MAX)
     }
 
     pub(super) fn words(&self) -> String {
@@ -162,7 +164,7 @@ impl Checkout {
 
 fn totals(subtotal: u64, total: u64) -> Vec<Total> {
     [("subtotal", subtotal), ("total", total)]
-        .map(|(kind, amount)| Total { kind: kind.to_owned(), amount })
+        .map(|(kind, amount)| Total { kind: kind.to_owned(), amount: amount.cast_signed() })
         .into()
 }
 

@@ -9,11 +9,14 @@ pub(super) struct MandateError {
 pub(super) type MandateResult<T = ()> = Result<T, MandateError>;
 
 pub(super) const UNRESOLVED: &str = "unresolved_constraint";
+pub(super) const NOT_GENUINE: &str = "invalid_credential";
+/// The end of the reason why a mandate or a checkout is refused whose time is over.
+pub(super) const EXPIRED: &str = "has expired";
 
 impl MandateError {
     /// The mandate is not what it claims to be.
     pub(super) fn credential(why: impl Into<String>) -> Self {
-        Self { code: "invalid_credential", why: why.into() }
+        Self { code: NOT_GENUINE, why: why.into() }
     }
 
     /// The mandate is genuine, but does not allow this purchase.

@@ -18,6 +18,7 @@ pub(crate) mod shop;
 #[cfg(test)]
 mod tests;
 mod trusted;
+pub(crate) mod ucp;
 mod verify;
 
 pub use buyer::{Constraints, Offer};

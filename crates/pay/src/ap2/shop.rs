@@ -24,7 +24,7 @@ pub struct Shop {
     pub(super) trusted: Trusted,
     pub(super) cart: String,
     pub(super) order: String,
-    is_required: bool,
+    pub(super) is_required: bool,
     pub(super) lifetime: Duration,
     pub(super) retention: Duration,
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::chain::{ChainLink, KeyBinding, MandateChain, MandateKind};
 use super::checkout::Checkout;
 use super::constraint::{ClosedPayment, Constraint, PurchaseFacts};
-use super::error::{MandateError, MandateResult, UNRESOLVED, ensure_allowed};
+use super::error::{EXPIRED, MandateError, MandateResult, UNRESOLVED, ensure_allowed};
 use super::quota::{Frequency, MandateQuota};
 use super::{Mandates, Trusted};
 
@@ -50,7 +50,10 @@ impl SignedCheckout {
         };
         let for_checkout = chain(&mandates.checkout, MandateKind::Checkout, "merchant")?;
         let for_payment = chain(&mandates.payment, MandateKind::Payment, "credential-provider")?;
-        ensure_allowed(checkout.expires_at.is_none_or(|it| now < it), "The checkout has expired")?;
+        ensure_allowed(
+            checkout.expires_at.is_none_or(|it| now < it),
+            &format!("The checkout {EXPIRED}"),
+        )?;
 
         let closed = &for_checkout.closed;
         let is_ours = *closed.claim("checkout_hash") == closed.token.hash.of(jwt)

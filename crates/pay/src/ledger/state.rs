@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 pub enum PaymentState {
     /// The payment is accepted, and the work is being done.
     Accepted,
-    /// The facilitator has been asked to settle the payment, and has not said how that went.
+    /// The facilitator has been asked to settle the payment, or a UCP merchant to complete its checkout,
+    /// and has not said how that went.
     Settling,
     /// The payment is settled.
     Paid,

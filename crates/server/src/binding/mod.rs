@@ -1,6 +1,7 @@
 //! The protocol's bindings, and what they share. A binding only decodes requests and encodes
 //! replies.
 
+mod aip;
 mod grpc;
 mod jsonrpc;
 #[cfg(feature = "mcp")]
@@ -84,6 +85,7 @@ pub(crate) async fn serve(
         CallTarget::Grpc { service, method } => {
             Box::pin(grpc::serve(exchange, service, method, upload)).await
         }
+        CallTarget::Aip => Box::pin(aip::serve(exchange, upload)).await,
         #[cfg(feature = "mcp")]
         CallTarget::Mcp => Box::pin(mcp::serve(exchange, upload)).await,
     };
@@ -132,6 +134,7 @@ fn echo_extensions(exchange: Exchange<'_>, target: CallTarget<'_>, reply: &mut R
         CallTarget::JsonRpc => exchange.version().ok(),
         CallTarget::Rest(path) => Some(path.version),
         CallTarget::Grpc { service, .. } => grpc::version_of(service),
+        CallTarget::Aip => None,
         #[cfg(feature = "mcp")]
         CallTarget::Mcp => None,
     };

@@ -122,6 +122,7 @@ fn finish(
         // Health checks and reflection are not calls to an agent.
         CallTarget::Grpc { .. } if operation.is_none() => return,
         CallTarget::Grpc { .. } => "GRPC",
+        CallTarget::Aip => "AIP",
         #[cfg(feature = "mcp")]
         CallTarget::Mcp => "MCP",
     };

@@ -20,6 +20,8 @@ pub(super) const EVENT_STREAM: &str = "text/event-stream";
 /// The time between keep-alive comments. It is well within the 60 s after which proxies commonly
 /// drop a silent connection.
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// No blank line follows: some parsers take one for an empty event with the last id.
+pub(super) const KEEP_ALIVE_COMMENT: Bytes = Bytes::from_static(b": keep-alive\n");
 
 /// The binding and version that each event is encoded for.
 pub(super) enum SseFraming {
@@ -61,8 +63,7 @@ pub(super) fn error_reply(error: &Error, framing: &SseFraming) -> Reply {
 
 async fn next_chunk(subscription: &mut Subscription, framing: &SseFraming) -> Option<Bytes> {
     let Ok(first) = tokio::time::timeout(KEEP_ALIVE, subscription.next()).await else {
-        // No blank line follows: some parsers take one for an empty event with the last id.
-        return Some(Bytes::from_static(b": keep-alive\n"));
+        return Some(KEEP_ALIVE_COMMENT);
     };
     let mut out = Vec::with_capacity(1024);
     let mut next = Some(first?);

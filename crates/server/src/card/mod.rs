@@ -10,14 +10,17 @@ mod normalize;
 mod published_agent;
 mod schemas;
 mod security;
+pub(crate) mod ucp;
 
 use std::sync::Arc;
 
+use duta_engine::ext::ProfileExt;
 use duta_engine::{AgentCall, Caller, Listing, Policy, Profile};
 use duta_trust::Keyring;
 use duta_types::{
     AgentCard, AgentExtension, AgentSkill, Error, ErrorKind, Operation, Version, VersionExt, v03,
 };
+use duta_ucp::BusinessProfile;
 use http::HeaderValue;
 use http::header::VARY;
 use http::request::Parts;
@@ -51,6 +54,8 @@ pub(crate) struct AgentCards {
     listing: Listing,
     pub(crate) extensions: Extensions,
     pub(crate) modes: Option<MediaTypes>,
+    /// Set for an agent that stands in front of a UCP merchant.
+    pub(crate) ucp: Option<Arc<BusinessProfile>>,
     schemas: InputSchemas,
     versions: Vec<Version>,
     rendered: Mutex<Vec<Arc<RenderedCards>>>,
@@ -73,6 +78,8 @@ impl AgentCards {
     ) -> Self {
         let policies = profile.skills.iter().map(|skill| skill.policy.clone()).collect();
         let built_ins = listing::built_ins(&profile);
+        let ucp = profile.attached::<Arc<BusinessProfile>>().next().cloned();
+        profile.extensions.extend(ucp.iter().map(|ucp| ucp.extension()));
         let (listing, checks_modes, added) =
             (profile.listing, profile.checks_modes, built_ins.len());
         profile.skills.extend(built_ins);
@@ -86,6 +93,7 @@ impl AgentCards {
         Self {
             extensions: Extensions::new(&declared, hooks),
             modes,
+            ucp,
             template,
             skills,
             policies,

@@ -4,10 +4,10 @@ use duta_engine::Turn;
 use duta_engine::ext::*;
 use duta_types::{Json, SendMessageRequest, TaskState, TaskStatus, TaskStatusExt, hops};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::settings::UpstreamSettings;
 use super::stored_result;
+use crate::uuid::derived_id;
 
 /// The most referenced tasks that are translated, since each costs a read of the store.
 const MAX_REFERENCES: usize = 100;
@@ -106,15 +106,4 @@ pub(super) async fn request(
 
 fn upstream_id(settings: &UpstreamSettings) -> String {
     derived_id(["upstream", settings.url.as_str()])
-}
-
-/// An id that stands for `names` and shows none of them. It is a UUID, which some agents insist on.
-pub(super) fn derived_id<const N: usize>(names: [&str; N]) -> String {
-    let framed = |hash: Sha256, name: &str| {
-        hash.chain_update((name.len() as u64).to_be_bytes()).chain_update(name)
-    };
-    let mut bytes = names.into_iter().fold(Sha256::new(), framed).finalize();
-    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
-    let hex = hex::encode(&bytes[..16]);
-    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

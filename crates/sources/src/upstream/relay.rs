@@ -9,7 +9,7 @@ use duta_engine::ext::*;
 use duta_engine::overload::SourceSignal;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
-    Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse,
+    Artifact, Content, ErrorKind, Incurred, Json, Message, Metadata, Part, StreamResponse,
     StreamResponseExt, Task, TaskExt, TaskState, TaskStatus, TaskStatusExt,
 };
 
@@ -17,11 +17,12 @@ use super::address_redactor::AddressRedactor;
 use super::connection::UpstreamConnection;
 use super::delegation;
 use super::errors::{is_denial, is_refusal, report_health, upstream_failure, was_not_acted_on};
-use super::forward::{self, Bookmark, UpstreamPause, derived_id};
+use super::forward::{self, Bookmark, UpstreamPause};
 use super::outcome::{map_text, stop_watching_approval, undelivered};
 use super::relayed_artifacts::RelayedArtifacts;
 use super::stored_result::translate_excerpt;
 use crate::credentials::CredentialError;
+use crate::uuid::derived_id;
 
 /// How long to wait for a stream to end at `AUTH_REQUIRED`, before showing that it goes on.
 const AUTHORIZATION_PAUSE: Duration = Duration::from_millis(200);
@@ -231,7 +232,21 @@ impl TurnRelay<'_> {
             self.drain(events).await?;
         }
         self.await_approval().await?;
-        Ok(self.outcome().await)
+        let is_done = self.status.state == TaskState::Completed;
+        let outcome = self.outcome().await;
+        if is_done {
+            self.accept_result().await;
+        }
+        Ok(outcome)
+    }
+
+    /// An upstream that is told of this may drop its result, so the result is stored first.
+    async fn accept_result(&self) {
+        let Some(accepting) = self.client.accept_result(&self.task) else { return };
+        self.turn.save_bookmark(self.bookmark()).await;
+        if let Err(error) = accepting.await {
+            tracing::info!(error = ?error.to_string(), "the upstream was not told that its task is complete");
+        }
     }
 
     /// A Duta agent ends its stream at an approval, and then goes on by itself. The engine sets this
@@ -282,10 +297,16 @@ impl TurnRelay<'_> {
     }
 
     async fn set_bookmark(&self) {
-        let Self { upstream, task, context, stored_pause, .. } = self;
-        self.turn
-            .set_bookmark(Bookmark::write(&upstream.settings, task, context, stored_pause.clone()))
-            .await;
+        self.turn.set_bookmark(self.bookmark()).await;
+    }
+
+    fn bookmark(&self) -> Json {
+        Bookmark::write(
+            &self.upstream.settings,
+            &self.task,
+            &self.context,
+            self.stored_pause.clone(),
+        )
     }
 
     async fn relay_event(&mut self, event: StreamResponse) {

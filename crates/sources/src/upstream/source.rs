@@ -41,6 +41,9 @@ pub struct Upstream {
     /// The origin that serves the key directory, and the file of the key.
     signing: Option<(String, PathBuf)>,
     card_key: Option<String>,
+    client_cert: Option<PathBuf>,
+    /// Set for an AIP agent, to the `senderId` of its leader.
+    aip_leader: Option<String>,
     ans: Option<AnsRequirement>,
     ans_enforcer: Option<AnsEnforcer>,
     access: Access,
@@ -80,6 +83,8 @@ impl Upstream {
             ca_cert: None,
             signing: None,
             card_key: None,
+            client_cert: None,
+            aip_leader: None,
             ans: None,
             ans_enforcer: None,
             access: Access::default(),
@@ -100,6 +105,16 @@ impl Upstream {
     /// Requires the upstream's card to be signed by this key, given as its thumbprint or its text.
     pub fn pin_key(self, key: impl Into<String>) -> Self {
         Self { card_key: Some(key.into()), ..self }
+    }
+
+    /// Signs in by mutual TLS, with the certificate chain and the key in this PEM file.
+    pub fn client_cert(self, file: impl Into<PathBuf>) -> Self {
+        Self { client_cert: Some(file.into()), ..self }
+    }
+
+    /// Calls the upstream in AIP, as the leader `sender_id`. Its URL is that of the method `rpc`.
+    pub fn aip(self, sender_id: impl Into<String>) -> Self {
+        Self { aip_leader: Some(sender_id.into()), ..self }
     }
 
     /// Returns the upstream's URL, and a client that holds the upstream to its pinned key.
@@ -132,6 +147,8 @@ impl Upstream {
         }
         client = self.ans.iter().cloned().fold(client, ClientBuilder::requiring_ans);
         client = self.ans_enforcer.into_iter().fold(client, ClientBuilder::enforcing_ans);
+        client = self.aip_leader.iter().cloned().fold(client, ClientBuilder::leading_aip);
+        client = self.client_cert.iter().fold(client, |it, file| it.client_cert(file, file));
         client = self.ca_cert.iter().fold(client, ClientBuilder::ca_cert);
         client.max_reply(context.limits.max_reply).reconnect_for(context.limits.reconnect_timeout)
     }
@@ -188,6 +205,7 @@ impl ConnectedUpstream {
         let secrets = http_source::secrets(settings, vec![url.clone()], context);
         let redactor = redaction::register(secrets.redactor());
         let has_credentials = upstream.signing.is_some()
+            || upstream.client_cert.is_some()
             || secrets.has_credential()
             || settings.has_any()
             || http_source::has_credentials(&url);

@@ -47,7 +47,7 @@ struct WrappedData {
     value: Json,
 }
 
-pub(super) fn wrap_data(data: Json, metadata: &mut Metadata) -> Json {
+pub(crate) fn wrap_data(data: Json, metadata: &mut Metadata) -> Json {
     if data.is_object() {
         return data;
     }

@@ -40,7 +40,7 @@ mod request;
 
 pub use card::card_for_both;
 pub(crate) use card::{proto_card, read_card};
-pub(crate) use content::unwrap_data;
+pub(crate) use content::{unwrap_data, wrap_data};
 pub use error::read_http_error;
 pub(crate) use error::write_http_error;
 pub(crate) use payload::JsonRpcPayload;

@@ -22,7 +22,8 @@ use crate::ledger;
 use crate::withheld::WithheldResult;
 use crate::wrapper_state::WrapperState;
 pub(super) use calls::{PURCHASE_FIELD, cart_call, fields_of};
-use records::{OrderOutcome, UNKNOWN};
+use records::UNKNOWN;
+pub(super) use records::{OrderOutcome, PurchaseRecords};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Purchase {
@@ -75,7 +76,7 @@ impl Purchase {
             PurchaseStage::Ordering => OrderOutcome::Unknown(UNKNOWN.to_owned()),
             PurchaseStage::Ordered(result) => calls::order_outcome(result, &signed.checkout.id),
         };
-        records::store_receipts(shop, documents, &signed.checkout, &ending).await;
+        PurchaseRecords { shop, documents, id: &signed.checkout.id }.store_receipts(&ending).await;
     }
 
     fn checkout(&self) -> Option<SignedCheckout> {
@@ -97,7 +98,7 @@ impl PurchaseTurn<'_> {
             },
         };
         let ending = calls::order_outcome(&result, &checkout.id);
-        let receipts = records::store_receipts(self.shop, &self.documents, checkout, &ending).await;
+        let receipts = self.records(&signed).store_receipts(&ending).await;
         if result.parts.is_empty() {
             let text = format!("The order is placed, as the purchase {}.", checkout.id);
             result.parts.push(text.into());
@@ -134,7 +135,10 @@ impl PurchaseTurn<'_> {
         self.enter(PurchaseStage::Offered).await;
         let now = Timestamp::now();
         let taken = match signed.verify(&mandates, &self.shop.trusted, now) {
-            Ok(verified) => self.take(signed, &mandates, &verified, now).await.map(|()| verified),
+            Ok(verified) => {
+                let records = self.records(signed);
+                records.take(self.turn, signed, &mandates, &verified, now).await.map(|()| verified)
+            }
             Err(error) => Err(error),
         };
         let call = match taken {
@@ -158,6 +162,10 @@ impl PurchaseTurn<'_> {
         }
         self.enter(PurchaseStage::Ordered(result.clone())).await;
         Ok(result)
+    }
+
+    fn records<'a>(&'a self, signed: &'a SignedCheckout) -> PurchaseRecords<'a> {
+        PurchaseRecords { shop: self.shop, documents: &self.documents, id: &signed.checkout.id }
     }
 
     async fn enter(&mut self, stage: PurchaseStage) {
@@ -187,7 +195,7 @@ impl PurchaseTurn<'_> {
         // An earlier turn that was killed may have used the mandates' quotas before the mandates
         // expired.
         let ending = OrderOutcome::Failed(error.why.clone());
-        records::store_receipts(self.shop, &self.documents, &signed.checkout, &ending).await;
+        self.records(signed).store_receipts(&ending).await;
         ledger::record_refusal(&self.documents, &self.shop.order, error.code).await;
         let text = format!("{} ({})", error.why, error.code);
         let mut answer = match error.code {

@@ -1,13 +1,11 @@
 //! The stored records of a purchase. Its evidence, its entry in the ledger, and its use of open
 //! mandates all change in one commit.
 
-use duta_engine::DocumentStore;
 use duta_engine::store::StoreError;
+use duta_engine::{DocumentStore, Turn};
 use duta_trust::JwkExt;
 use duta_types::Timestamp;
 
-use super::PurchaseTurn;
-use crate::ap2::checkout::Checkout;
 use crate::ap2::error::{MandateError, MandateResult, ensure_allowed};
 use crate::ap2::evidence::{EVIDENCE, EvidenceDocument, PurchaseEvidence};
 use crate::ap2::quota::{MANDATES, Usage};
@@ -19,29 +17,37 @@ use crate::ledger::{PAYMENTS, Payment, PaymentState, TypedDocument, retry_until_
 pub(super) const UNKNOWN: &str = "The work was stopped while the order was being placed, so its \
     outcome is unknown. It was not placed again.";
 
-pub(super) enum OrderOutcome {
+pub(in crate::ap2) enum OrderOutcome {
     Placed(PlacedOrder),
     Failed(String),
     Unknown(String),
 }
 
-impl PurchaseTurn<'_> {
+/// The records of one purchase.
+#[derive(Clone, Copy)]
+pub(in crate::ap2) struct PurchaseRecords<'a> {
+    pub(in crate::ap2) shop: &'a Shop,
+    pub(in crate::ap2) documents: &'a DocumentStore,
+    pub(in crate::ap2) id: &'a str,
+}
+
+impl PurchaseRecords<'_> {
     /// Counts the purchase against every open mandate, or against none if one has no room for it.
-    pub(super) async fn take(
-        &self,
+    pub(in crate::ap2) async fn take(
+        self,
+        turn: &Turn,
         SignedCheckout { jwt, checkout }: &SignedCheckout,
         mandates: &Mandates,
         verified: &VerifiedMandates<'_>,
         now: Timestamp,
     ) -> MandateResult {
-        let (documents, id, expires) =
-            (&self.documents, &checkout.id, now.after(self.shop.retention));
+        let (Self { documents, id, .. }, expires) = (self, now.after(self.shop.retention));
         let signers = [&verified.for_checkout.signer, &verified.for_payment.signer];
         let audit_key =
             retry_until_stored(|| async { documents.audit_key().await.map(Some) }).await;
         let document = EvidenceDocument {
             evidence: PurchaseEvidence {
-                task_id: self.turn.task_id().to_owned(),
+                task_id: turn.task_id().to_owned(),
                 accepted_at: now,
                 merchant_key: self.shop.key.public().bare(),
                 user_keys: signers.map(Clone::clone),
@@ -57,15 +63,16 @@ impl PurchaseTurn<'_> {
             payer: signers[1].thumbprint(),
             amount: checkout.total().to_string(),
             unit: checkout.currency.clone(),
-            ..Payment::accepted(self.turn, id, &self.shop.order)
+            ..Payment::accepted(turn, id, &self.shop.order)
         };
         let document = TypedDocument::new(EVIDENCE, id, document, expires);
         let payment = TypedDocument::new(PAYMENTS, id, payment, expires);
         retry_until_stored(|| async {
             let earlier = TypedDocument::<EvidenceDocument>::read(documents, EVIDENCE, id).await?;
             if let Some(earlier) = earlier {
-                // This same turn has already counted the purchase, and was then killed.
-                let is_open = earlier.value.receipts.is_none();
+                // This same turn may have counted the purchase, and then been killed.
+                let EvidenceDocument { evidence, receipts, .. } = earlier.value;
+                let is_open = receipts.is_none() && evidence.task_id == turn.task_id();
                 return Ok(Some(ensure_allowed(is_open, "The checkout has been used")));
             }
             let mut changed = vec![document.next()];
@@ -87,61 +94,59 @@ impl PurchaseTurn<'_> {
         })
         .await
     }
-}
 
-/// Signs and stores the receipts of a purchase that has been counted, unless it has receipts
-/// already.
-pub(super) async fn store_receipts(
-    shop: &Shop,
-    documents: &DocumentStore,
-    checkout: &Checkout,
-    ending: &OrderOutcome,
-) -> Option<Receipts> {
-    retry_until_stored(|| try_store_receipts(shop, documents, checkout, ending)).await
-}
-
-async fn try_store_receipts(
-    shop: &Shop,
-    documents: &DocumentStore,
-    checkout: &Checkout,
-    ending: &OrderOutcome,
-) -> Result<Option<Option<Receipts>>, StoreError> {
-    let id = &checkout.id;
-    let document = TypedDocument::<EvidenceDocument>::read(documents, EVIDENCE, id).await?;
-    let payment = TypedDocument::<Payment>::read(documents, PAYMENTS, id).await?;
-    let Some((mut document, mut payment)) = document.zip(payment) else {
-        return Ok(Some(None));
-    };
-    let EvidenceDocument { evidence, uses, receipts } = &mut document.value;
-    if receipts.is_some() {
-        return Ok(Some(receipts.take()));
+    /// Signs and stores the receipts of a purchase that has been counted, unless it has receipts
+    /// already.
+    pub(in crate::ap2) async fn store_receipts(self, ending: &OrderOutcome) -> Option<Receipts> {
+        retry_until_stored(|| self.try_store_receipts(ending)).await
     }
-    let mut changed = Vec::new();
-    let (state, outcome) = match ending {
-        OrderOutcome::Placed(order) => (PaymentState::Ordered, Ok(order)),
-        OrderOutcome::Unknown(why) => (
-            PaymentState::Interrupted,
-            Err(MandateError { code: "order_unknown", why: why.clone() }),
-        ),
-        OrderOutcome::Failed(why) => {
-            for mandate in uses {
-                let usage = TypedDocument::<Usage>::read(documents, MANDATES, mandate).await?;
-                if let Some(mut usage) = usage {
-                    usage.value.refund(id, checkout.total());
-                    changed.push(usage.next());
-                }
-            }
-            (PaymentState::Void, Err(MandateError { code: "order_failed", why: why.clone() }))
+
+    async fn try_store_receipts(
+        self,
+        ending: &OrderOutcome,
+    ) -> Result<Option<Option<Receipts>>, StoreError> {
+        let Self { shop, documents, id } = self;
+        let document = TypedDocument::<EvidenceDocument>::read(documents, EVIDENCE, id).await?;
+        let payment = TypedDocument::<Payment>::read(documents, PAYMENTS, id).await?;
+        let Some((mut document, mut payment)) = document.zip(payment) else {
+            return Ok(Some(None));
+        };
+        let EvidenceDocument { evidence, uses, receipts } = &mut document.value;
+        if receipts.is_some() {
+            return Ok(Some(receipts.take()));
         }
-    };
-    let outcome = outcome.as_ref().copied();
-    let (mandates, digest) = (evidence.mandates(), Some(evidence.digest()));
-    *receipts = Some(Receipts::sign(&shop.key, checkout, &mandates, outcome, digest));
-    payment.value.state = state;
-    match outcome {
-        Ok(order) => payment.value.reference.clone_from(&order.id),
-        Err(error) => payment.value.reason = error.code.replace('_', " "),
+        let Some(SignedCheckout { checkout, .. }) =
+            &SignedCheckout::read(&evidence.checkout_jwt, None)
+        else {
+            return Ok(Some(None));
+        };
+        let mut changed = Vec::new();
+        let (state, outcome) = match ending {
+            OrderOutcome::Placed(order) => (PaymentState::Ordered, Ok(order)),
+            OrderOutcome::Unknown(why) => (
+                PaymentState::Interrupted,
+                Err(MandateError { code: "order_unknown", why: why.clone() }),
+            ),
+            OrderOutcome::Failed(why) => {
+                for mandate in uses {
+                    let usage = TypedDocument::<Usage>::read(documents, MANDATES, mandate).await?;
+                    if let Some(mut usage) = usage {
+                        usage.value.refund(id, checkout.total());
+                        changed.push(usage.next());
+                    }
+                }
+                (PaymentState::Void, Err(MandateError { code: "order_failed", why: why.clone() }))
+            }
+        };
+        let outcome = outcome.as_ref().copied();
+        let (mandates, digest) = (evidence.mandates(), Some(evidence.digest()));
+        *receipts = Some(Receipts::sign(&shop.key, checkout, &mandates, outcome, digest));
+        payment.value.state = state;
+        match outcome {
+            Ok(order) => payment.value.reference.clone_from(&order.id),
+            Err(error) => payment.value.reason = error.code.replace('_', " "),
+        }
+        changed.push(document.next());
+        Ok(payment.store_audited(documents, changed).await?.then_some(document.value.receipts))
     }
-    changed.push(document.next());
-    Ok(payment.store_audited(documents, changed).await?.then_some(document.value.receipts))
 }

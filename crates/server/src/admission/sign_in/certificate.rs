@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use duta_engine::Caller;
 use duta_engine::ext::CallerExt;
 use duta_net::Connector;
+use duta_trust::certificate_host;
+use duta_types::aip;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use parking_lot::Mutex;
@@ -85,6 +87,8 @@ impl SignInMethod for ClientCertificates {
 pub(crate) struct ClientCertificate {
     pub(crate) chain: Vec<CertificateDer<'static>>,
     name: Option<String>,
+    /// The code of the AIP agent that it names.
+    pub(crate) agent_code: Option<String>,
     /// The last check, and the expiry that it found. A connection can outlast both the chain and the
     /// trust in its CA.
     checked: Mutex<Option<(ClientCaVerifier, Option<SystemTime>)>>,
@@ -92,8 +96,11 @@ pub(crate) struct ClientCertificate {
 
 impl ClientCertificate {
     pub(crate) fn new(chain: &[CertificateDer<'static>]) -> Self {
-        let name = chain.first().and_then(name);
-        Self { chain: chain.to_vec(), name, checked: Mutex::default() }
+        let own = chain.first().and_then(|der| EndEntityCert::try_from(der).ok());
+        let code = own.as_ref().and_then(|own| own.valid_uri_names().find_map(aip::agent_code));
+        let agent_code = code.map(str::to_owned);
+        let name = own.as_ref().and_then(|own| name(own, code));
+        Self { chain: chain.to_vec(), name, agent_code, checked: Mutex::default() }
     }
 
     /// Its issuer and subject, as a caller's name has them.
@@ -128,15 +135,12 @@ impl ClientCertificate {
 }
 
 /// An X.509-SVID has exactly one URI. A common name is free text, and names nobody (RFC 9525 §2).
-fn name(der: &CertificateDer<'_>) -> Option<String> {
-    let certificate = EndEntityCert::try_from(der).ok()?;
+fn name(certificate: &EndEntityCert<'_>, agent_code: Option<&str>) -> Option<String> {
     let uris: Vec<_> = certificate.valid_uri_names().collect();
     match uris[..] {
         [id] if spiffe::trust_domain(id).is_some() => Some(id.to_owned()),
         _ if uris.iter().any(|uri| uri.starts_with("spiffe:")) => None,
-        _ => {
-            let in_uris = uris.into_iter().filter_map(duta_trust::ans_host);
-            certificate.valid_dns_names().chain(in_uris).next().map(str::to_ascii_lowercase)
-        }
+        _ => certificate_host(certificate.valid_dns_names(), uris)
+            .or(agent_code.map(|code| format!("acps://{code}"))),
     }
 }

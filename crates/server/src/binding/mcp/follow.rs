@@ -40,6 +40,9 @@ impl TaskResponder {
 
     fn write(&self, task: &Task, turn_is_over: bool) -> Vec<u8> {
         let Self { responder, client, retention } = self;
+        if let Some(error) = McpErrorReply::stated_by(task) {
+            return error.write(Some(&responder.id));
+        }
         if let Some(question) = TaskQuestion::of(task).filter(|_| client.has_forms) {
             let question = question.named();
             let asked =

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use duta_types::{BySerde, Error, ErrorKind, ErrorKindExt, Json, ObjectWriter, Task, WriteJson};
+use duta_types::mcp::ERROR;
+use duta_types::{
+    BySerde, Error, ErrorKind, ErrorKindExt, Json, ObjectWriter, Task, TaskState, WriteJson,
+};
 use http::StatusCode;
 use rmcp::model::{ErrorCode, ErrorData, Implementation};
 use serde::Serialize;
@@ -102,6 +105,17 @@ impl McpErrorReply {
     pub(super) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         let error = ErrorData::new(code, message.into(), None);
         Self { error, status: StatusCode::OK, refusal: None }
+    }
+
+    /// The error with which the skill of a rejected `task` wants its call answered, if it has one.
+    pub(super) fn stated_by(task: &Task) -> Option<Self> {
+        let message =
+            task.status.message.as_ref().filter(|_| task.status.state == TaskState::Rejected)?;
+        Some(Self {
+            error: message.metadata.get(ERROR)?.to().ok()?,
+            status: StatusCode::OK,
+            refusal: None,
+        })
     }
 
     pub(super) fn params(message: impl Into<String>) -> Self {
