@@ -3,7 +3,9 @@
 //! Those that are private to their crate are reached through its `fuzz` feature. None does any I/O.
 #![no_main]
 
+mod aip;
 mod signatures;
+mod ucp;
 mod wimse;
 mod wires;
 
@@ -18,6 +20,8 @@ static PARSER: LazyLock<fn(&[u8])> =
         "wimse" => wimse::fuzz,
         "mandates" => |bytes| duta_pay::ap2::fuzz(&String::from_utf8_lossy(bytes)),
         "dns" => duta_discovery::fuzz,
+        "ucp" => ucp::fuzz,
+        "aip" => aip::fuzz,
         other => panic!("there is no parser {other:?}"),
     });
 

@@ -1,6 +1,7 @@
 //! `duta serve`, `duta init` and `duta key`.
 
 pub(crate) mod admin;
+mod aip;
 mod approvals;
 mod audit;
 mod choosing;
@@ -42,6 +43,7 @@ mod starting;
 mod stopping;
 mod stored;
 pub(crate) mod tls;
+mod ucp;
 mod upstream;
 mod upstream_rules;
 mod webhooks;

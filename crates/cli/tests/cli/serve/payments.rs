@@ -41,7 +41,7 @@ async fn book(shell: &Shell, flags: &str) -> Vec<Value> {
     lines.lines().rev().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-async fn states(shell: &Shell) -> Vec<String> {
+pub(super) async fn states(shell: &Shell) -> Vec<String> {
     book(shell, "").await.iter().map(|it| it["state"].as_str().unwrap().to_owned()).collect()
 }
 
