@@ -9,8 +9,8 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::dns_aid::web_url;
-use crate::fetch::{FetchFailure, fetch};
+use crate::dns_aid::https_url;
+use crate::fetch::fetch;
 use crate::txt::TxtFields;
 use crate::{DiscoveryMethod, DomainSearch, aid};
 
@@ -76,10 +76,10 @@ impl DomainSearch<'_> {
     async fn follow_adp_record(&self, domain: &str, text: &str) -> Result<String, String> {
         let record = AdpRecord::parse(text)?;
         let fetched = fetch(self.connector, &record.document, UrlSource::Untrusted).await;
-        let fetched =
-            fetched.map_err(|(FetchFailure::Absent(why) | FetchFailure::Unreachable(why))| {
-                format!("it is for ADP, which is not A2A, and its document was not read: {why}")
-            })?;
+        let fetched = fetched.map_err(|failure| {
+            let why = failure.into_cause();
+            format!("it is for ADP, which is not A2A, and its document was not read: {why}")
+        })?;
         let document = AdpDocument::parse(&fetched.body);
         let document =
             document.ok_or_else(|| format!("{} is no ADP document", display_url(&fetched.url)))?;
@@ -100,10 +100,10 @@ impl AdpRecord {
         if !["ADP1", "ADP1.0", "ADP1.1"].contains(&version) {
             return Err(format!("{version:?} is not a version of ADP that Duta knows"));
         }
-        let document = web_url(required("wk")?).filter(|url| url.scheme() == "https");
+        let document = https_url(required("wk")?);
         Ok(Self {
             fingerprint: required("pk")?.to_owned(),
-            document: document.ok_or("the ADP record's wk is no plain https URL")?,
+            document: document.map_err(|why| format!("the ADP record's wk {why}"))?,
         })
     }
 }

@@ -68,9 +68,7 @@ impl DomainSearch<'_> {
                     Ok(entry) => match self.read_entry(&entry).await {
                         Ok(nested) if entry.check_digest(&nested).map_err(report).is_err() => {}
                         Ok(nested) => catalogs.push_back(nested),
-                        Err(FetchFailure::Absent(why) | FetchFailure::Unreachable(why)) => {
-                            report(why)
-                        }
+                        Err(failure) => report(failure.into_cause()),
                     },
                 }
             }
@@ -94,8 +92,8 @@ impl DomainSearch<'_> {
             return fetched.filter(|it| it.body.trim_ascii_start().starts_with(b"{"));
         };
         let fetched = fetch(self.connector, &linked, self.source_of(&linked)).await;
-        let report = |(FetchFailure::Absent(why) | FetchFailure::Unreachable(why))| {
-            self.report(DiscoveryMethod::AiCatalog, display_url(&linked), why);
+        let report = |failure: FetchFailure| {
+            self.report(DiscoveryMethod::AiCatalog, display_url(&linked), failure.into_cause());
         };
         fetched.map_err(report).ok()
     }

@@ -11,8 +11,9 @@ use duta_types::Timestamp;
 use url::Url;
 
 use crate::adp::is_adp;
-use crate::dns_aid::{PROTOCOL, web_url};
+use crate::dns_aid::{PROTOCOL, https_url};
 use crate::fetch::{TIMEOUT, fetch_request};
+use crate::txt::TxtFields;
 use crate::{DiscoveredAgent, DiscoveryMethod, Dnssec, DomainSearch};
 
 pub(crate) const LABEL: &str = "_agent";
@@ -146,9 +147,7 @@ impl DomainSearch<'_> {
 
 impl AidRecord {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let pairs =
-            text.split(';').filter(|pair| !pair.trim().is_empty()).map(|pair| pair.split_once('='));
-        Self::from_pairs(pairs.collect::<Option<Vec<_>>>().ok_or("it is not a list of KEY=VALUE")?)
+        Self::from_pairs(TxtFields::parse(text)?.pairs())
     }
 
     fn from_pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, String> {
@@ -175,9 +174,7 @@ impl AidRecord {
         if field("s").is_some_and(|it| it.len() > MAX_DESCRIPTION) {
             return Err(format!("its description is longer than {MAX_DESCRIPTION} bytes"));
         }
-        let https = web_url(required("u")?)
-            .filter(|url| url.scheme() == "https")
-            .ok_or("its u is no plain https URL");
+        let https = https_url(required("u")?).map_err(|why| format!("its u {why}"));
         let key = field("k").filter(|_| version == 2);
         let withdrawn_at = field("e").map(str::parse::<Timestamp>);
         Ok(Self {

@@ -9,7 +9,7 @@ use hickory_resolver::proto::serialize::binary::{BinDecodable, BinDecoder};
 use url::Url;
 
 use crate::dane::{CertificateData, Presented};
-use crate::dns_aid::web_url;
+use crate::dns_aid::https_url;
 use crate::search::{CONCURRENT_LOOKUPS, MAX_AGENTS};
 use crate::{DiscoveredAgent, DiscoveryMethod, Dnssec, DomainSearch};
 
@@ -117,11 +117,7 @@ impl DanRecord {
         if protocol != A2A {
             return Ok(None);
         }
-        let url = |bytes: &[u8]| {
-            let text = String::from_utf8_lossy(bytes);
-            let url = web_url(&text).filter(|url| url.scheme() == "https");
-            url.ok_or_else(|| format!("{text:?} is no plain https URL"))
-        };
+        let url = |bytes: &[u8]| https_url(&String::from_utf8_lossy(bytes));
         let mut card = None;
         while !extensions.is_empty() {
             let (code, length) = (take_number(&mut extensions)?, take_number(&mut extensions)?);

@@ -212,6 +212,12 @@ pub(crate) fn web_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url))
 }
 
+/// The same, for a record that must name a URL with TLS.
+pub(crate) fn https_url(text: &str) -> Result<Url, String> {
+    let url = web_url(text).filter(|url| url.scheme() == "https");
+    url.ok_or_else(|| format!("{text:?} is no plain https URL"))
+}
+
 pub(crate) fn is_label(text: &str) -> bool {
     (1..=63).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
 }

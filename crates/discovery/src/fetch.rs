@@ -27,6 +27,13 @@ pub(crate) enum FetchFailure {
     Unreachable(String),
 }
 
+impl FetchFailure {
+    pub(crate) fn into_cause(self) -> String {
+        let (Self::Absent(why) | Self::Unreachable(why)) = self;
+        why
+    }
+}
+
 impl FetchedDocument {
     pub(crate) fn is_card(&self) -> bool {
         AgentCard::from_json(&self.body).is_ok_and(|card| !card.supported_interfaces.is_empty())
@@ -52,10 +59,9 @@ impl FetchedDocument {
 
 /// The digest that a record needs to pin the card at `url`, which the user typed.
 pub async fn card_digest(connector: &Connector, url: &Url) -> Result<String, String> {
-    match fetch(connector, url, UrlSource::Operator).await.and_then(FetchedDocument::into_card) {
-        Ok(card) => Ok(card.digest()),
-        Err(FetchFailure::Absent(why) | FetchFailure::Unreachable(why)) => Err(why),
-    }
+    let card =
+        fetch(connector, url, UrlSource::Operator).await.and_then(FetchedDocument::into_card);
+    card.map(|card| card.digest()).map_err(FetchFailure::into_cause)
 }
 
 pub(crate) async fn fetch(

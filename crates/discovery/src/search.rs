@@ -124,7 +124,7 @@ impl<'a> DomainSearch<'a> {
                 let read = inspect_card(self.connector, Some(self.domain.url()), Some(url), body);
                 read.await.map_err(|why| why.to_string())
             }
-            Err(FetchFailure::Absent(why) | FetchFailure::Unreachable(why)) => Err(why),
+            Err(failure) => Err(failure.into_cause()),
         };
         let unread = |why: &String| {
             self.report(agent.method, &agent.record, format!("its card was not read: {why}"))

@@ -19,6 +19,10 @@ impl<'a> TxtFields<'a> {
         Ok(Self(fields))
     }
 
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), *value))
+    }
+
     pub(crate) fn get(&self, key: &str) -> Option<&'a str> {
         self.0.get(key).copied()
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use duta_engine::ext::*;
 use duta_engine::{AgentCall, Caller, StreamEnd, StreamReply, TaskRead};
 use duta_types::mcp::ROUND;
-use duta_types::{Error, Generation, GetTaskRequest, Request, Response, Version};
+use duta_types::{Error, ErrorKind, Generation, GetTaskRequest, Request, Response, Version};
 use futures_util::TryFutureExt;
 
 use crate::admission::Lane;
@@ -208,4 +208,9 @@ async fn perform(
             Response::Card(cards.extended(location, call, &exchange.keys.keyring())?.into())
         }
     }))
+}
+
+/// For a binding that was given another kind of [`CallOutput`] than its request has.
+pub(crate) fn unexpected() -> Error {
+    Error::new(ErrorKind::Internal, "the engine gave an answer of the wrong kind")
 }

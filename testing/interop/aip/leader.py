@@ -50,7 +50,7 @@ async def main(url: str, leader: str, *files: str) -> None:
     show(await client.cancel_task("one", "session"))
     show(await client.get_task("one", "session"))
     await show_stream(client.http_client, url, leader)
-    await client.close()
+    await client.http_client.aclose()
 
 
 asyncio.run(main(*sys.argv[1:]))

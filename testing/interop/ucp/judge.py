@@ -50,7 +50,9 @@ def run_conformance(url: str, platform: str) -> None:
 
     vars(socket)["getaddrinfo"] = only_loopback
     runner, checks = __import__("merchant"), __import__("merchant_checks")
-    vars(checks).update(a2a_call=send_message, _mcp_meta=lambda: {"ucp-agent": {"profile": platform}})
+    vars(checks).update(
+        a2a_call=send_message, _mcp_meta=lambda: {"ucp-agent": {"profile": platform}}
+    )
     context, _, areas = runner.report(url, {"product_id": "tea"})
     statuses = {it.id: found["status"] for it, found in runner.run_conformance(context, areas)[1]}
     print(json.dumps({name: it for name, it in statuses.items() if not it.startswith("not-")}))

@@ -28,7 +28,7 @@ use watch::ConfigWatch;
 const CHECK_PERIOD: Duration = Duration::from_millis(500);
 /// How long a reload that was asked for waits to learn which documents have changed. One that is
 /// found later makes a reload of its own.
-const DOCUMENT_WAIT: Duration = Duration::from_secs(2);
+const CHANGE_CHECK_WAIT: Duration = Duration::from_secs(2);
 /// How often a source that has failed to load, and has no document to watch, is tried again.
 const RETRY_PERIOD: Duration = Duration::from_secs(30);
 
@@ -121,7 +121,7 @@ impl Following {
         let checks =
             Vec::from_iter(documents.iter().map(|it| tokio::spawn(it.clone().check(is_asked))));
         if is_asked {
-            let _ = timeout(DOCUMENT_WAIT, join_all(checks)).await;
+            let _ = timeout(CHANGE_CHECK_WAIT, join_all(checks)).await;
         }
         let has_new_file = self.watch.as_mut().is_some_and(|watch| watch.look(is_asked));
         // The file may be half written, so what else has changed waits for it.

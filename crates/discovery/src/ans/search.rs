@@ -8,7 +8,7 @@ use url::Url;
 use super::badge::badge_urls;
 use super::{AnsError, Claim, LABEL, Role, Staple, Verifier};
 use crate::dane::Presented;
-use crate::dns_aid::{PROTOCOL, web_url};
+use crate::dns_aid::{PROTOCOL, https_url};
 use crate::search::CONCURRENT_LOOKUPS;
 use crate::txt::TxtFields;
 use crate::{AnsStatus, DiscoveredAgent, DiscoveryMethod, DomainSearch};
@@ -95,6 +95,5 @@ fn agent_url(record: &str, domain: &Url) -> Result<Option<Url>, String> {
         return Ok(None);
     }
     let Some(text) = fields.get("url") else { return Ok(Some(domain.clone())) };
-    let url = web_url(text).filter(|url| url.scheme() == "https");
-    url.map(Some).ok_or_else(|| format!("{text:?} is no plain https URL"))
+    https_url(text).map(Some)
 }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::AipCall;
 use super::record::TaskRecord;
 use super::view::AipTask;
-use crate::dispatch::{CallOutput, dispatch};
+use crate::dispatch::{CallOutput, dispatch, unexpected};
 use crate::reply::{self, JSON, Reply};
 
 /// How long `start` and `continue` wait for their work, unless they have a `timeout`.
@@ -139,8 +139,4 @@ impl AipCall<'_> {
         };
         value.to().map_err(|why| Error::field(format!("commandParams.{name}"), why.to_string()))
     }
-}
-
-pub(super) fn unexpected() -> Error {
-    Error::new(ErrorKind::Internal, "the engine gave an answer of the wrong kind")
 }

@@ -13,9 +13,9 @@ use duta_types::{
 };
 
 use super::AipCall;
-use super::command::unexpected;
 use super::record::{PendingCommand, TaskRecord};
 use super::view::AipTask;
+use crate::dispatch::unexpected;
 
 /// After this long, a `continue` that has had no answer no longer holds up another.
 const PENDING_FOR: Duration = Duration::from_secs(60);

@@ -37,7 +37,7 @@ pub(crate) use catalog::Catalog;
 
 use super::{Exchange, RequestBody, Upload};
 use crate::compression;
-use crate::dispatch::{CallOutput, dispatch};
+use crate::dispatch::{CallOutput, dispatch, unexpected};
 use crate::reply::{self, Reply};
 use connect::{LinkAnswer, LinkElicitation};
 use request::{ClientFeatures, McpEnvelope, McpParams, OPENS_URLS, SESSION_HEADER};
@@ -236,8 +236,4 @@ impl McpCall<'_> {
 
 fn random_id() -> String {
     hex::encode(rand::random::<[u8; 16]>())
-}
-
-fn unexpected() -> Error {
-    Error::new(ErrorKind::Internal, "the engine gave an answer of the wrong kind")
 }
