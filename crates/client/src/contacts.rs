@@ -121,6 +121,18 @@ impl Contact {
         list("now leads to", origins.difference(&self.origins))
     }
 
+    /// Says how `new` would ask less of the partner in ANS, if it would.
+    pub fn weakened_ans(&self, new: &Self) -> Option<String> {
+        let (old, new) = self.ans.as_ref().zip(new.ans.as_ref())?;
+        if new.tier < old.tier {
+            return Some(format!(
+                "would need the {} tier of ANS in place of {}",
+                new.tier, old.tier
+            ));
+        }
+        list("would no longer ask the log", old.logs.iter().filter(|it| !new.logs.contains(it)))
+    }
+
     /// Says how the skills on `card` differ from those that were accepted, if they do.
     pub fn changed_skills(&self, card: &AgentCard) -> Option<String> {
         let (old, new) = (&self.skills, digests(card));

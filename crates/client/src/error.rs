@@ -54,6 +54,7 @@ pub struct ClientError {
     accepted_task: Option<Box<str>>,
     stream_error: Option<Box<str>>,
     is_bad_server_certificate: bool,
+    has_failed_server_check: bool,
     delivery: RequestDelivery,
 }
 
@@ -117,6 +118,7 @@ impl ClientError {
             accepted_task: None,
             stream_error: None,
             is_bad_server_certificate: false,
+            has_failed_server_check: false,
             delivery: RequestDelivery::Unknown,
         }
     }
@@ -137,6 +139,7 @@ impl ClientError {
         };
         let own = Self {
             is_bad_server_certificate: error.is_bad_server_certificate(),
+            has_failed_server_check: error.has_failed_server_check(),
             ..Self::new(kind, error.to_string())
         };
         if error.may_have_arrived() { own } else { own.unsent() }
@@ -223,6 +226,9 @@ pub trait ClientErrorExt {
     /// Whether the agent's TLS certificate was refused.
     fn is_bad_server_certificate(&self) -> bool;
 
+    /// Whether the agent's certificate is valid, and falls short of what ANS was to show.
+    fn has_failed_server_check(&self) -> bool;
+
     /// The text of the error event in the agent's stream that this is, or that came before this.
     fn stream_error(&self) -> Option<&str>;
 }
@@ -236,6 +242,10 @@ impl ClientErrorExt for ClientError {
 
     fn is_bad_server_certificate(&self) -> bool {
         self.is_bad_server_certificate
+    }
+
+    fn has_failed_server_check(&self) -> bool {
+        self.has_failed_server_check
     }
 
     fn stream_error(&self) -> Option<&str> {

@@ -67,7 +67,11 @@ impl DomainSearch<'_> {
         }
         let records =
             answer.records.iter().filter_map(|it| DanRecord::parse(it).map_err(report).ok()?);
-        for record in Vec::from_iter(records.take(MAX_RECORDS)) {
+        let records = Vec::from_iter(records);
+        if records.len() > MAX_RECORDS {
+            report(format!("it has {} records, of which {MAX_RECORDS} are read", records.len()));
+        }
+        for record in records.into_iter().take(MAX_RECORDS) {
             self.follow_dan_record(name, record, dnssec.min(answer.dnssec))
                 .await
                 .unwrap_or_else(report);

@@ -39,6 +39,11 @@ impl CertificateData {
         self.usage <= 3 && self.selector <= 1 && self.matching <= 2 && !self.data.is_empty()
     }
 
+    /// Whether it may name a root of the system's, which a server need not send.
+    pub(crate) fn may_name_unsent_root(&self) -> bool {
+        self.usage == 0
+    }
+
     /// Whether it names the first certificate of `chain`, or a CA there that has issued that.
     pub(crate) fn matches(&self, chain: &[CertificateDer<'_>]) -> bool {
         let Some((own, others)) = chain.split_first() else { return false };

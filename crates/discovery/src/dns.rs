@@ -45,6 +45,16 @@ pub(crate) struct DnsAnswer<T> {
     pub(crate) dnssec: Dnssec,
 }
 
+/// Why a query has no answer that can be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DnsFailure {
+    /// The validator turns down some right answers too: those that a wildcard makes, under NSEC.
+    #[error("it has no DNSSEC signatures that lead to the trust anchor{}, or it comes from a wildcard in a zone that does not use NSEC3", if *.has_own_anchor { ", or the anchor lacks one of its zone's DNSKEY records" } else { "" })]
+    Bogus { has_own_anchor: bool },
+    #[error("{0}")]
+    NoAnswer(String),
+}
+
 impl Dns {
     /// `anchors` is a zone file of the DNSKEY records to trust in place of the root's.
     pub fn new(server: Option<SocketAddr>, anchors: Option<&str>) -> Result<Self, String> {
@@ -92,6 +102,7 @@ impl Dns {
             _ => None,
         })
         .await
+        .map_err(|why| why.to_string())
     }
 
     pub(crate) async fn svcb_records(&self, name: &str) -> Result<DnsAnswer<SVCB>, String> {
@@ -100,12 +111,13 @@ impl Dns {
             _ => None,
         })
         .await
+        .map_err(|why| why.to_string())
     }
 
     pub(crate) async fn tlsa_records(
         &self,
         name: &str,
-    ) -> Result<DnsAnswer<CertificateData>, String> {
+    ) -> Result<DnsAnswer<CertificateData>, DnsFailure> {
         self.lookup_records(name, RecordType::TLSA, |data| match data {
             RData::TLSA(record) => Some(CertificateData {
                 usage: record.cert_usage.into(),
@@ -129,6 +141,7 @@ impl Dns {
             _ => None,
         })
         .await
+        .map_err(|why| why.to_string())
     }
 
     async fn lookup_records<T>(
@@ -136,9 +149,9 @@ impl Dns {
         name: &str,
         kind: RecordType,
         pick: fn(&RData) -> Option<T>,
-    ) -> Result<DnsAnswer<T>, String> {
+    ) -> Result<DnsAnswer<T>, DnsFailure> {
         let name = Name::from_ascii(format!("{name}."))
-            .map_err(|why| format!("it is no DNS name: {why}"))?;
+            .map_err(|why| DnsFailure::NoAnswer(format!("it is no DNS name: {why}")))?;
         let reaches_root =
             async || self.validating.lookup(Name::root(), RecordType::DNSKEY).await.is_ok();
         let validates = *self.validates.get_or_init(reaches_root).await;
@@ -149,15 +162,11 @@ impl Dns {
                 return Ok(DnsAnswer { records: Vec::new(), dnssec: Dnssec::Unchecked });
             }
             Err(NetError::Dns(DnsError::DnssecBogus | DnsError::Nsec { .. })) => {
-                let or_else = match self.has_own_anchor {
-                    true => ", or the anchor lacks one of its zone's DNSKEY records",
-                    false => "",
-                };
-                return Err(format!(
-                    "it has no DNSSEC signatures that lead to the trust anchor{or_else}"
-                ));
+                return Err(DnsFailure::Bogus { has_own_anchor: self.has_own_anchor });
             }
-            Err(error) => return Err(format!("the DNS server gave no answer: {error}")),
+            Err(error) => {
+                return Err(DnsFailure::NoAnswer(format!("the DNS server gave no answer: {error}")));
+            }
         };
         let mut records =
             lookup.answers().iter().filter(|it| it.record_type() != RecordType::RRSIG);

@@ -52,6 +52,7 @@ pub struct NetError {
     message: String,
     may_have_arrived: bool,
     is_bad_server_certificate: bool,
+    has_failed_server_check: bool,
     is_client_certificate_refused: bool,
 }
 
@@ -76,6 +77,11 @@ impl NetError {
         self.is_bad_server_certificate
     }
 
+    /// Whether a [`ServerCheck`](crate::ServerCheck) refused a certificate that TLS had accepted.
+    pub fn has_failed_server_check(&self) -> bool {
+        self.has_failed_server_check
+    }
+
     /// Whether the peer refused the client certificate, or the lack of one.
     pub fn is_client_certificate_refused(&self) -> bool {
         self.is_client_certificate_refused
@@ -88,6 +94,7 @@ impl NetError {
             message: message.into(),
             may_have_arrived,
             is_bad_server_certificate: false,
+            has_failed_server_check: false,
             is_client_certificate_refused: false,
         }
     }
@@ -104,7 +111,7 @@ impl NetError {
             Self::private(url)
         } else if cause.is::<ServerRefused>() {
             let message = format!("{origin} is refused: {cause}");
-            Self { is_bad_server_certificate: true, ..Self::new(NetErrorKind::Connect, message) }
+            Self { has_failed_server_check: true, ..Self::new(NetErrorKind::Connect, message) }
         } else if let Some(alert) = certificate_alert(&cause.to_string()) {
             // In TLS 1.3 this comes after the request has left, but the server has read none of it.
             let message = match alert {

@@ -150,6 +150,7 @@ impl Add {
                 .extend((old.url != new.url).then(|| format!("is at {}", without_query(&new.url))));
             changes.extend(old.moved(&new.origins));
             changes.extend(old.changed_skills(&seen.card));
+            changes.extend(old.weakened_ans(&new));
         }
         if !changes.is_empty() && !self.accept {
             return Err(ClientFailure::Untrusted(format!(
@@ -194,6 +195,7 @@ fn described(name: &str, contact: &Contact) -> Value {
     json!({
         "name": name,
         "ansTier": contact.ans.as_ref().map(|ans| ans.tier),
+        "ansLogs": contact.ans.as_ref().map(|ans| &ans.logs),
         "url": without_query(&contact.url),
         "key": contact.thumbprint(),
         "origins": contact.origins,
@@ -207,5 +209,6 @@ pub(super) fn render(page: &mut TextWriter, name: &str, contact: &Contact) -> io
     page.field("Key", contact.thumbprint())?;
     contact.origins.iter().try_for_each(|origin| page.field("Origin", origin))?;
     contact.ans.iter().try_for_each(|ans| page.field("ANS tier", ans.tier))?;
+    contact.ans.iter().flat_map(|ans| &ans.logs).try_for_each(|log| page.field("ANS log", log))?;
     page.field("Skills", contact.skills.len())
 }

@@ -114,6 +114,9 @@ impl ClientFailure {
                 "give --client-cert a certificate that is in date, and from a CA that the agent trusts"
             }
             NoToken => "sign in with `duta auth login`, or check what it was given",
+            Unreachable if error.has_failed_server_check() => {
+                "`duta discover` with the same --ans-log shows the agent's records and its tier"
+            }
             Unreachable if error.is_bad_server_certificate() => {
                 "the certificate must name this host, be in date, and come from a CA that the system or --ca-cert trusts"
             }

@@ -22,11 +22,14 @@ pub(crate) struct Badge(Value);
 
 impl Verifier<'_> {
     pub(super) async fn check_badges(self, claim: &Claim<'_>) -> Result<(), AnsError> {
-        let urls = badge_urls(self.dns, claim.host).await.map_err(AnsError::Unavailable)?;
+        let urls = badge_urls(self.dns, claim.host).await?;
         let trusted =
             urls.iter().filter_map(|url| Some((self.logs.iter().find(|it| it.serves(url))?, url)));
+        let mut failure = (trusted.clone().count() > MAX_BADGES).then(|| {
+            AnsError::Unproven(format!("only the first {MAX_BADGES} of its badges are read"))
+        });
         let reads = trusted.take(MAX_BADGES).map(|(log, url)| self.read_badge(log, url));
-        let (mut entries, mut failure) = (Vec::new(), None);
+        let mut entries = Vec::new();
         for read in join_all(reads).await {
             match read {
                 Ok(entry) => entries.push(entry),
@@ -49,23 +52,37 @@ impl Verifier<'_> {
 
     async fn read_badge(self, log: &TransparencyLog, url: &Url) -> Result<LogEntry, AnsError> {
         let badge = Badge::parse(&log.read(self.connector, url.clone()).await?);
-        let malformed = || AnsError::Unproven("the log's answer is no badge".to_owned());
+        let malformed = || AnsError::Unavailable("the log's answer is no badge".to_owned());
         let badge = badge.ok_or_else(malformed)?;
-        if !badge.0["signature"].is_null() && !badge.is_signed_by(&log.keys(self.connector).await?)
+        let entry = badge.entry().ok_or_else(malformed)?;
+        // The signature does not cover the status, so a revocation stands even if the keys cannot be read.
+        if entry.is_in_good_standing()
+            && !badge.0["signature"].is_null()
+            && !badge.is_signed_by(&log.keys(self.connector).await?)
         {
             return Err(AnsError::Refused("the badge is not signed by its log".to_owned()));
         }
-        badge.entry().ok_or_else(malformed)
+        Ok(entry)
     }
 }
 
 /// The badges that the records of `host` name.
-pub(super) async fn badge_urls(dns: &Dns, host: &str) -> Result<Vec<Url>, String> {
+pub(super) async fn badge_urls(dns: &Dns, host: &str) -> Result<Vec<Url>, AnsError> {
     for label in [BADGE_LABEL, OLDER_LABEL] {
         let name = format!("{label}.{host}");
-        let answer = dns.txt_records(&name).await.map_err(|why| format!("{name}: {why}"))?;
-        if !answer.records.is_empty() {
-            return Ok(answer.records.iter().filter_map(|text| badge_url(text)).collect());
+        let answer = dns.txt_records(&name).await;
+        let mut records =
+            answer.map_err(|why| AnsError::Unavailable(format!("{name}: {why}")))?.records;
+        // A zone's wildcard answers here too, with a record of SPF for example.
+        records.retain(|text| text.to_ascii_lowercase().contains("badge"));
+        let urls = Vec::from_iter(records.iter().filter_map(|text| badge_url(text)));
+        match records.first() {
+            None => {}
+            Some(text) if urls.is_empty() => {
+                let why = format!("{name} is not like \"v=ans-badge1; url=URL\": {text:?}");
+                return Err(AnsError::Unproven(why));
+            }
+            Some(_) => return Ok(urls),
         }
     }
     Ok(Vec::new())
@@ -73,8 +90,8 @@ pub(super) async fn badge_urls(dns: &Dns, host: &str) -> Result<Vec<Url>, String
 
 pub(crate) fn badge_url(record: &str) -> Option<Url> {
     let fields = TxtFields::parse(record).ok()?;
-    web_url(fields.get("url")?)
-        .filter(|_| matches!(fields.get("v"), Some("ans-badge1" | "ra-badge1")))
+    let version = fields.get("v")?.to_ascii_lowercase();
+    web_url(fields.get("url")?).filter(|_| ["ans-badge1", "ra-badge1"].contains(&&*version))
 }
 
 impl Badge {

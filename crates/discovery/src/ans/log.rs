@@ -89,7 +89,11 @@ impl TransparencyLog {
         }
         let url = self.url.join("root-keys").expect("a plain word joins any HTTP URL");
         let text = self.read(connector, url).await?;
-        let keys = Arc::from_iter(String::from_utf8_lossy(&text).lines().filter_map(LogKey::parse));
+        let keys =
+            Arc::<[_]>::from_iter(String::from_utf8_lossy(&text).lines().filter_map(LogKey::parse));
+        if keys.is_empty() {
+            return Err(AnsError::Unavailable("the log's /root-keys has no keys".to_owned()));
+        }
         *self.keys.lock() = Some((Instant::now(), Arc::clone(&keys)));
         Ok(keys)
     }
@@ -115,12 +119,17 @@ impl LogKey {
 }
 
 impl LogEntry {
+    pub(super) fn is_in_good_standing(&self) -> bool {
+        ["ACTIVE", "WARNING", "DEPRECATED"].contains(&&*self.status)
+    }
+
     pub(super) fn lists(&self, claim: &Claim<'_>) -> bool {
         let listed = match claim.role {
             Role::Server { .. } => &self.server_certificates,
             Role::Caller => &self.identity_certificates,
         };
-        self.host.eq_ignore_ascii_case(claim.host) && listed.contains(&claim.fingerprint())
+        self.host.trim_end_matches('.').eq_ignore_ascii_case(claim.host)
+            && listed.contains(&claim.fingerprint())
     }
 }
 
@@ -134,7 +143,7 @@ pub(super) fn fingerprint(text: &str) -> Option<Fingerprint> {
 /// of an agent may share a certificate, of which the older is revoked.
 pub(super) fn judge(entries: &[LogEntry], claim: &Claim<'_>) -> Result<(), AnsError> {
     let (host, listing) = (claim.host, Vec::from_iter(entries.iter().filter(|it| it.lists(claim))));
-    if listing.iter().any(|entry| ["ACTIVE", "WARNING", "DEPRECATED"].contains(&&*entry.status)) {
+    if listing.iter().any(|entry| entry.is_in_good_standing()) {
         return Ok(());
     }
     Err(AnsError::Refused(match listing.first() {
@@ -142,6 +151,8 @@ pub(super) fn judge(entries: &[LogEntry], claim: &Claim<'_>) -> Result<(), AnsEr
             "the transparency log says that {host} is {:.20}",
             entry.status.escape_debug().to_string()
         ),
-        None => format!("the transparency log has another certificate for {host}"),
+        None => format!(
+            "the transparency log has another certificate for {host}, or has this one for another host"
+        ),
     }))
 }

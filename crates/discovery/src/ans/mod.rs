@@ -20,6 +20,8 @@ use rustls_pki_types::CertificateDer;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
+use crate::dane::CertificateData;
+use crate::dns::DnsFailure;
 use crate::{Dns, Dnssec};
 pub use enforce::{AnsPolicy, enforce_ans};
 use log::TransparencyLog;
@@ -112,16 +114,24 @@ impl Verifier<'_> {
             Role::Caller => format!("_ans-identity._tls.{}", claim.host),
         };
         let answer = self.dns.tlsa_records(&name).await;
-        let mut answer = answer.map_err(|why| AnsError::Unavailable(format!("{name}: {why}")))?;
+        let mut answer = answer.map_err(|why| match why {
+            // It may be a record of another certificate, with its signature removed (RFC 6698 §4.1).
+            DnsFailure::Bogus { .. } => AnsError::Refused(format!("{name}: {why}")),
+            DnsFailure::NoAnswer(_) => AnsError::Unavailable(format!("{name}: {why}")),
+        })?;
         answer.records.retain(|record| record.is_usable());
         if answer.records.is_empty() {
-            Err(AnsError::Unproven(format!("{name} has no TLSA record")))
+            Err(AnsError::Unproven(format!("{name} has no usable TLSA record")))
         } else if answer.dnssec != Dnssec::Secure {
             Err(AnsError::Unproven(format!("the TLSA record of {name} is not validated by DNSSEC")))
         } else if answer.records.iter().any(|record| record.matches(claim.chain)) {
             Ok(())
+        } else if answer.records.iter().any(CertificateData::may_name_unsent_root) {
+            let why = "names a CA whose certificate was not sent with the chain";
+            Err(AnsError::Unproven(format!("the TLSA record of {name} {why}")))
         } else {
-            Err(AnsError::Refused(format!("the TLSA record of {name} is of another certificate")))
+            let why = "is of another certificate than those that were sent";
+            Err(AnsError::Refused(format!("the TLSA record of {name} {why}")))
         }
     }
 

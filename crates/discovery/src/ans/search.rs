@@ -71,7 +71,11 @@ impl DomainSearch<'_> {
         match badge_urls(self.dns, host).await {
             Ok(urls) if urls.is_empty() => return Ok(AnsStatus::Absent),
             Ok(_) if self.connector.verifies_certificates() => {}
-            _ => return Ok(AnsStatus::Unchecked),
+            Ok(_) => return Ok(AnsStatus::Unchecked),
+            Err(why) => {
+                self.report(DiscoveryMethod::Ans, host, why.to_string());
+                return Ok(AnsStatus::Unchecked);
+            }
         }
         let Ok(Presented { chain, headers }) =
             Presented::at(self.connector, card, self.source_of(card)).await

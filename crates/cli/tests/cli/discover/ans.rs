@@ -88,6 +88,34 @@ async fn an_agent_reaches_each_tier_by_its_printed_records_and_is_refused_where_
 }
 
 #[tokio::test]
+async fn a_record_or_a_log_that_cannot_be_used_is_named_and_hides_no_revocation() {
+    let log = Log::start().await;
+    let (site, records, certificate) = registered(&log).await;
+    let good = Entry { host: HOST, certificate: &certificate, status: "ACTIVE" };
+    let knot = site.publish(&records).await;
+    // The log has no keys under this prefix.
+    let keyless = format!("--ans-log {}/v1", log.url);
+    log.serve(log.badge(good, false));
+    assert_eq!(tier(&site, &knot, &keyless).await, "silver");
+    log.serve(log.badge(Entry { status: "REVOKED", ..good }, false));
+    assert!(tier(&site, &knot, &keyless).await.contains("is REVOKED"));
+
+    knot.stop().await;
+    let knot = site.publish(&records.replace("v=ans-badge1;", "v=ans-badge1")).await;
+    let found = site.discover(&knot, HOST, &keyless).await;
+    assert_eq!(found["agents"][0]["ans"], "unchecked");
+    assert!(found["problems"].to_string().contains("is not like"), "{found}");
+
+    // No key of the zone's is in this anchor, so each answer is bogus.
+    let other_key = format!("signed.test. IN DNSKEY 257 3 15 {}", BASE64_STANDARD.encode([7; 32]));
+    site.shell.write("work/other.key", other_key);
+    let flags = format!("--ans-tier bronze --trust-anchor other.key {}", knot.flags());
+    let refused =
+        site.shell.run(&format!("contact add desk https://{HOST}:{} {flags}", site.port)).await;
+    assert!(refused.stderr.contains("no DNSSEC signatures"), "{refused:?}");
+}
+
+#[tokio::test]
 async fn a_contact_and_an_upstream_are_called_only_while_they_have_their_tier() {
     let log = Log::start().await;
     let (site, records, certificate) = registered(&log).await;
@@ -99,6 +127,8 @@ async fn a_contact_and_an_upstream_are_called_only_while_they_have_their_tier() 
     assert!(shell.run(&add).await.stderr.contains("only the silver tier"));
     log.serve(log.badge(good, false));
     assert_eq!(shell.json(&add).await["ansTier"], "gold");
+    let weaker = shell.run(&add.replace("tier gold", "tier bronze")).await.stderr;
+    assert!(weaker.contains("in place of gold") && weaker.contains("--accept"), "{weaker}");
 
     let ans = format!(
         "{{ tier = 'gold', logs = ['{}'], dns = '{}', trust_anchor = '${{file:zone.key}}' }}",
@@ -120,6 +150,7 @@ async fn a_contact_and_an_upstream_are_called_only_while_they_have_their_tier() 
     log.serve(log.badge(Entry { status: "REVOKED", ..good }, false));
     let refused = shell.run(send).await;
     assert!(refused.code != 0 && refused.stderr.contains("is REVOKED"), "{refused:?}");
+    assert!(!refused.stderr.contains("--ca-cert"), "{refused:?}");
     let front = Served::start(shell, "serve --config front.toml").await;
     front.logged("is REVOKED").await;
     assert_eq!(state(&Http::new(&front.url).say("hello").await), "FAILED");
