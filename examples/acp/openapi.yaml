@@ -4,6 +4,7 @@ info: { title: Shop, description: Sells through checkout sessions., version: "20
 servers: [{ url: "http://127.0.0.1:8000" }]
 paths:
   /checkout_sessions:
+    parameters: [{ $ref: "#/components/parameters/Version" }]
     post:
       operationId: createCheckoutSession
       summary: Start a checkout with some items
@@ -20,7 +21,7 @@ paths:
                 capabilities: { type: object }
                 buyer: { type: object }
   /checkout_sessions/{checkout_session_id}:
-    parameters: [{ $ref: "#/components/parameters/Session" }]
+    parameters: [{ $ref: "#/components/parameters/Session" }, { $ref: "#/components/parameters/Version" }]
     get:
       operationId: getCheckoutSession
       summary: Read a checkout as it stands
@@ -37,7 +38,7 @@ paths:
                 line_items: { $ref: "#/components/schemas/Items" }
                 buyer: { type: object }
   /checkout_sessions/{checkout_session_id}/complete:
-    parameters: [{ $ref: "#/components/parameters/Session" }]
+    parameters: [{ $ref: "#/components/parameters/Session" }, { $ref: "#/components/parameters/Version" }]
     post:
       operationId: completeCheckoutSession
       summary: Pay for a checkout and place its order
@@ -51,13 +52,14 @@ paths:
               properties:
                 payment_data: { type: object }
   /checkout_sessions/{checkout_session_id}/cancel:
-    parameters: [{ $ref: "#/components/parameters/Session" }]
+    parameters: [{ $ref: "#/components/parameters/Session" }, { $ref: "#/components/parameters/Version" }]
     post:
       operationId: cancelCheckoutSession
       summary: Cancel a checkout that has not been completed
 components:
   parameters:
     Session: { name: checkout_session_id, in: path, required: true, schema: { type: string } }
+    Version: { name: API-Version, in: header, required: true, schema: { enum: ["2026-04-17"] } }
   schemas:
     Items:
       type: array

@@ -165,7 +165,9 @@ impl Dns {
                 return Err(DnsFailure::Bogus { has_own_anchor: self.has_own_anchor });
             }
             Err(error) => {
-                return Err(DnsFailure::NoAnswer(format!("the DNS server gave no answer: {error}")));
+                return Err(DnsFailure::NoAnswer(format!(
+                    "the DNS server gave no answer: {error}"
+                )));
             }
         };
         let mut records =

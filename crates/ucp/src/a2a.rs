@@ -42,13 +42,21 @@ pub fn agent_header(profile: &Url) -> String {
 pub fn read_action(message: &mut Message, header: Option<&str>) -> Result<(), Error> {
     let objects = message.parts.iter().filter_map(Part::as_data);
     let objects = Vec::from_iter(objects.map(|data| (data, data.to::<Members>().ok())));
-    let mut actions = objects.iter().filter_map(|(_, members)| members.as_ref()?.get("action"));
-    let operation = actions.find_map(|action| {
-        let action = action.to::<String>().ok()?;
-        Operation::ALL.into_iter().find(|operation| operation.name() == action)
-    });
-    let Some(operation) = operation.filter(|_| !message.metadata.contains_key(SKILL_ID)) else {
+    // A part that has `skill` is an ordinary call, whatever else it has.
+    let named = objects.iter().filter_map(|(_, members)| members.as_ref());
+    let mut actions =
+        named.filter(|it| !it.contains_key("skill")).filter_map(|it| it.get("action"));
+    let Some(action) = actions.next().filter(|_| !message.metadata.contains_key(SKILL_ID)) else {
         return Ok(());
+    };
+    let action = action.to::<String>().unwrap_or_default();
+    let operation = match Operation::ALL.into_iter().find(|it| it.name() == action) {
+        Some(operation) => operation,
+        None if header.is_none() => return Ok(()),
+        None => {
+            let known = Operation::ALL.map(Operation::name).join(", ");
+            return Err(Error::field("action", format!("must be one of {known}")));
+        }
     };
     let mut fields = Members::new();
     for (data, members) in objects {
@@ -148,7 +156,10 @@ mod tests {
         ] {
             assert!(call.contains(piece), "{call}");
         }
-        assert_eq!(read(&[r#"{"action":"dance"}"#], "").unwrap(), r#"{"action":"dance"}"#);
+        let ordinary = r#"{"skill":"other","action":"dance"}"#;
+        assert_eq!(read(&[ordinary], "").unwrap(), ordinary);
+        let unknown = read(&[r#"{"action":"dance"}"#], "").unwrap_err();
+        assert!(unknown.message().contains("one of create_checkout"), "{unknown}");
     }
 
     #[test]

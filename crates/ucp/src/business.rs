@@ -1,6 +1,7 @@
 //! A merchant's profile, as it is read from the merchant and as it is served in front of it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use duta_types::AgentExtension;
 use serde::Deserialize;
@@ -37,6 +38,10 @@ pub struct Endpoints {
     /// The URL of its MCP endpoint, if it has one.
     pub mcp: Option<String>,
 }
+
+/// Marks an agent as a merchant's. It has the merchant's profile once that has been read.
+#[derive(Clone, Debug)]
+pub struct MerchantProfile(pub Option<Arc<BusinessProfile>>);
 
 impl BusinessProfile {
     /// Reads the profile that a merchant serves. The error follows a subject such as "the profile".

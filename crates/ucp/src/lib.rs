@@ -10,7 +10,7 @@ mod negotiation;
 mod operation;
 
 pub use a2a::{AGENT_HEADER, CHECKOUT_KEY, agent_header, read_action};
-pub use business::{BusinessProfile, Endpoints};
+pub use business::{BusinessProfile, Endpoints, MerchantProfile};
 pub use negotiation::{Negotiated, NegotiationError};
 pub use operation::Operation;
 

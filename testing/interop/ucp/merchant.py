@@ -166,6 +166,8 @@ async def complete(request: Request, checkout_id: str, body: Payload) -> Object:
     checkout, instrument = checkouts[checkout_id], body["payment"]["instruments"][0]["id"]
     if instrument == "declined":
         return checkout | {"messages": [problem("payment_failed")]}
+    if instrument == "busy" and sum(it["path"] == request.url.path for it in requests) == 1:
+        raise HTTPException(503)
     if instrument == "slow":
         await may_answer.wait()
     checkout["status"] = "completed"

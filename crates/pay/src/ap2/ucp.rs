@@ -3,6 +3,8 @@
 //! UCP signs a checkout with a detached JWS over its canonical form. With its payload put back, that
 //! JWS is the `checkout_jwt` which mandates are bound to.
 
+use std::collections::BTreeSet;
+
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use duta_engine::ext::*;
@@ -10,7 +12,7 @@ use duta_engine::{DocumentStore, Turn, state_key};
 use duta_trust::{Es256KeyExt, Jws};
 use duta_types::Timestamp;
 use duta_ucp::CHECKOUT_KEY;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::buyer::last_link;
 use super::chain::{MAX_BYTES, MandateKind};
@@ -35,7 +37,8 @@ pub struct Presented {
     /// The instrument whose credential is the Payment Mandate.
     instrument: Value,
     signed: SignedCheckout,
-    /// The id of the purchase in the ledger. It is the same whenever this mandate is presented.
+    /// The id of the purchase in the ledger. Each try has its own. Mandates are for one checkout,
+    /// which is completed only once, so they may be presented again while that is open.
     pub purchase: String,
 }
 
@@ -110,15 +113,15 @@ impl CheckoutMandates {
                     "The mandate's checkout is not one that this merchant has signed",
                 )
             })?;
-        let is_changed =
-            |term: &&str| canonical(&jws.claims.get(*term)) != canonical(&current.get(*term));
-        if let Some(term) = TERMS.into_iter().find(is_changed) {
-            return Err(refusal(
-                MISMATCH,
-                format!("The mandate is for a checkout with another `{term}`"),
-            ));
+        let changed = |term: &str| {
+            let signed = jws.claims.get(term).unwrap_or(&Value::Null);
+            Some(format!("{term}{}", first_difference(signed, &current[term])?))
+        };
+        if let Some(path) = TERMS.into_iter().find_map(changed) {
+            let why = format!("The mandate is for a checkout with another `{path:.200}`");
+            return Err(refusal(MISMATCH, why));
         }
-        let purchase = format!("ap2-{:.32}", state_key(&[&closed.id(), turn.agent_name()]));
+        let purchase = format!("ap2-{:.32}", state_key(&[&closed.id(), turn.task_id()]));
         let mandates =
             Mandates { checkout: for_checkout.to_owned(), payment: for_payment.to_owned() };
         Ok(Presented { mandates, instrument, signed, purchase })
@@ -187,7 +190,8 @@ impl From<MandateError> for MandateRefusal {
 
 /// The signed checkout that a data part has, in the form of an offer.
 pub(super) fn offer_in(mut data: Value) -> Option<Value> {
-    let mut checkout = data.get_mut(CHECKOUT_KEY)?.take();
+    // The result of an MCP call is the checkout itself.
+    let mut checkout = data.get_mut(CHECKOUT_KEY).map(Value::take).unwrap_or(data);
     let ap2 = checkout.get_mut("ap2")?.take();
     let (header, signature) = ap2["merchant_authorization"].as_str()?.split_once("..")?;
     let jwt = format!("{header}.{}.{signature}", BASE64.encode(signed_payload(&mut checkout)));
@@ -197,13 +201,52 @@ pub(super) fn offer_in(mut data: Value) -> Option<Value> {
 /// Takes `ap2` out of `checkout`, and returns the canonical form of the rest.
 fn signed_payload(checkout: &mut Value) -> Vec<u8> {
     checkout.as_object_mut().and_then(|members| members.remove("ap2"));
-    canonical(&Some(checkout))
+    canonical(checkout)
 }
 
-fn canonical(value: &Option<&Value>) -> Vec<u8> {
+/// The path to a value that differs. Merchants write a member that is unset as null in one response,
+/// and leave it out of another.
+fn first_difference(one: &Value, other: &Value) -> Option<String> {
+    match (one, other) {
+        (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
+            let names = [one, other].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+            BTreeSet::from_iter(names).into_iter().find_map(|name| {
+                Some(format!(".{name}{}", first_difference(&one[name], &other[name])?))
+            })
+        }
+        (Value::Array(one), Value::Array(other)) if one.len() == other.len() => {
+            let mut pairs = one.iter().zip(other).enumerate();
+            pairs.find_map(|(at, (one, other))| {
+                Some(format!("[{at}]{}", first_difference(one, other)?))
+            })
+        }
+        _ => (canonical(one) != canonical(other)).then(String::new),
+    }
+}
+
+fn canonical(value: &Value) -> Vec<u8> {
     serde_json_canonicalizer::to_vec(value).expect("a JSON value always serialises")
 }
 
 fn refusal(code: &'static str, why: impl Into<String>) -> MandateRefusal {
     MandateRefusal { code, why: why.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terms_differ_by_their_values_and_not_by_how_an_unset_member_is_written() {
+        let signed = json!({ "name": "Jo", "lines": [{ "count": 1, "note": null }] });
+        for (current, expected) in [
+            (json!({ "name": "Jo", "consent": null, "lines": [{ "count": 1.0 }] }), None),
+            (json!({ "name": "Jo", "lines": [{ "count": 2 }] }), Some(".lines[0].count")),
+            (json!({ "name": "Jo", "lines": [{ "count": 1 }, {}] }), Some(".lines")),
+            (json!({ "name": "Jo", "lines": [{ "count": 1 }], "gift": false }), Some(".gift")),
+            (json!({ "lines": [{ "count": 1 }] }), Some(".name")),
+        ] {
+            assert_eq!(first_difference(&signed, &current).as_deref(), expected);
+        }
+    }
 }

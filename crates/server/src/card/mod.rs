@@ -20,7 +20,7 @@ use duta_trust::Keyring;
 use duta_types::{
     AgentCard, AgentExtension, AgentSkill, Error, ErrorKind, Operation, Version, VersionExt, v03,
 };
-use duta_ucp::BusinessProfile;
+use duta_ucp::MerchantProfile;
 use http::HeaderValue;
 use http::header::VARY;
 use http::request::Parts;
@@ -55,7 +55,7 @@ pub(crate) struct AgentCards {
     pub(crate) extensions: Extensions,
     pub(crate) modes: Option<MediaTypes>,
     /// Set for an agent that stands in front of a UCP merchant.
-    pub(crate) ucp: Option<Arc<BusinessProfile>>,
+    pub(crate) ucp: Option<MerchantProfile>,
     schemas: InputSchemas,
     versions: Vec<Version>,
     rendered: Mutex<Vec<Arc<RenderedCards>>>,
@@ -78,8 +78,8 @@ impl AgentCards {
     ) -> Self {
         let policies = profile.skills.iter().map(|skill| skill.policy.clone()).collect();
         let built_ins = listing::built_ins(&profile);
-        let ucp = profile.attached::<Arc<BusinessProfile>>().next().cloned();
-        profile.extensions.extend(ucp.iter().map(|ucp| ucp.extension()));
+        let ucp = profile.attached::<MerchantProfile>().next().cloned();
+        profile.extensions.extend(ucp.iter().filter_map(|ucp| Some(ucp.0.as_ref()?.extension())));
         let (listing, checks_modes, added) =
             (profile.listing, profile.checks_modes, built_ins.len());
         profile.skills.extend(built_ins);

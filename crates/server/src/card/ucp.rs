@@ -1,7 +1,7 @@
 //! The UCP profile of an agent that has a `ucp` source.
 
-use duta_types::Error;
-use duta_ucp::Endpoints;
+use duta_types::{Error, ErrorKind};
+use duta_ucp::{Endpoints, MerchantProfile};
 use http::HeaderValue;
 use http::header::CACHE_CONTROL;
 
@@ -16,7 +16,9 @@ pub(crate) fn reply(
     agent: Option<&str>,
 ) -> Result<Option<Reply>, Error> {
     let (name, cards) = state.agent(agent)?;
-    let Some(profile) = &cards.ucp else { return Ok(None) };
+    let Some(MerchantProfile(profile)) = &cards.ucp else { return Ok(None) };
+    let unread = || Error::new(ErrorKind::Unavailable, "the merchant is not answering yet");
+    let profile = profile.as_ref().ok_or_else(unread)?;
     let url = AgentLocation { base, name, at_root: agent.is_none(), grpc_as_url: false }.url();
     let url = url.trim_end_matches('/');
     let endpoints = Endpoints {

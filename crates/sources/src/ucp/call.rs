@@ -11,7 +11,7 @@ use duta_types::ExactJson;
 use duta_ucp::{AGENT_HEADER, Negotiated, Operation, agent_header};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use url::Url;
 
 use super::merchant::{CheckoutService, MerchantError};
@@ -89,6 +89,15 @@ impl CheckoutCall<'_> {
 
     async fn find_session(&self) -> Result<Session, CallError> {
         let id = self.input.value["id"].as_str();
+        let fields = [&self.input.value, &self.input.value["checkout"]];
+        let mut names = fields.into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+        // The conversation's last checkout may not be the one that such a field means.
+        if let Some(name) = names.find(|it| id.is_none() && it.to_ascii_lowercase().ends_with("id"))
+        {
+            let why =
+                format!("`{name:.100}` does not name a checkout. Give `id` beside `checkout`.");
+            return Err(CallError::recoverable("invalid", &why));
+        }
         let why = match id {
             Some(_) => "You have created no checkout with that id.",
             None => {

@@ -58,16 +58,19 @@ impl CheckoutCall<'_> {
         let lock =
             |it: &mut Session| !it.is_locked() && it.locked_until.replace(until) != Some(until);
         if !self.sessions.change(session, lock).await? {
-            let why = "Another change to this checkout is under way, or its outcome is not known yet. \
-                       Read the checkout, and try again later.";
-            return Err(CallError::recoverable("checkout_busy", why));
+            let why = format!(
+                "Another change to this checkout is under way, or its outcome is not known yet. \
+                 Read the checkout. It can be changed again by {} at the latest.",
+                session.locked_until.unwrap_or(until)
+            );
+            return Err(CallError::recoverable("checkout_busy", &why));
         }
         let response = match self.operation {
             Operation::Complete => self.complete(mandates, session).await,
             _ => self.forward(Some(&session.id)).await.map_err(CallError::from),
         };
         // A request that has had no answer may yet take effect, so its lock is left to run out.
-        if !matches!(&response, Err(CallError::Merchant(error)) if error.may_have_acted()) {
+        if !matches!(&response, Err(CallError::Merchant(error)) if error.may_yet_act()) {
             let unlock = |it: &mut Session| it.locked_until.take() == Some(until);
             if let Err(error) = self.sessions.change(session, unlock).await {
                 tracing::warn!("a checkout stays locked for a while: {error}");
@@ -96,6 +99,10 @@ impl CheckoutCall<'_> {
         };
         // An order that is stopped halfway may stand with no receipt, so its buyer cannot stop it.
         turn.protect(Protection::FromCaller).await;
+        if let Some(earlier) = &session.purchase {
+            let why = "The order was not placed: the checkout was still open at the next try";
+            mandates.conclude(&self.sessions.documents, earlier, Err(why)).await;
+        }
         if let Err(refusal) = mandates.accept(turn, &presented).await {
             return Err(self.refuse(mandates, refusal).await);
         }

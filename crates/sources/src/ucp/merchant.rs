@@ -60,7 +60,7 @@ pub(super) enum MerchantError {
     #[error("the merchant {}", if .0.may_have_arrived() { "gave no whole answer" } else { "cannot be reached" })]
     Network(#[from] NetError),
     #[error("the merchant answered {status}")]
-    Status { status: StatusCode, body: Value },
+    Status { status: StatusCode, body: Value, retry_after: Option<Duration> },
     #[error("the merchant's answer is neither a checkout nor an error of UCP")]
     Unreadable,
 }
@@ -133,12 +133,9 @@ impl Merchant {
         let response =
             self.connector.send(request, UrlSource::Operator).await.inspect_err(report)?;
         let (status, is_per_caller) = (response.status(), self.credentials.is_per_caller());
+        let retry_after = response.retry_after();
         turn.count_response(status.as_u16());
-        turn.report_source(SourceSignal::of_status(
-            status.as_u16(),
-            response.retry_after(),
-            is_per_caller,
-        ));
+        turn.report_source(SourceSignal::of_status(status.as_u16(), retry_after, is_per_caller));
         let body = response.bytes(self.max_reply).await.inspect_err(report)?;
         let body = str::from_utf8(&body).ok().and_then(|text| Json::parse(text).ok());
         let body = body.and_then(|json| json.to_tree().ok()).unwrap_or_default();
@@ -146,7 +143,7 @@ impl Merchant {
         match body["ucp"].is_object() && (is_checkout || body["messages"].is_array()) {
             true if status.is_success() => Ok(body),
             false if status.is_success() => Err(MerchantError::Unreadable),
-            _ => Err(MerchantError::Status { status, body }),
+            _ => Err(MerchantError::Status { status, body, retry_after }),
         }
     }
 }
@@ -160,6 +157,13 @@ impl MerchantError {
             Self::Status { status, .. } => !status.is_client_error(),
             Self::Unreadable => true,
         }
+    }
+
+    /// Whether the request may still be on its way. A status such as 504 is a proxy's, and says nothing of that.
+    pub(super) fn may_yet_act(&self) -> bool {
+        let has_ended =
+            matches!(self, Self::Status { status, .. } if [500, 503].contains(&status.as_u16()));
+        self.may_have_acted() && !has_ended
     }
 }
 

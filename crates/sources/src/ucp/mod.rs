@@ -21,7 +21,7 @@ use duta_skills::{
     SourceError, redaction,
 };
 use duta_trust::secrets::Redactor;
-use duta_ucp::{Operation, PROFILE_PATH};
+use duta_ucp::{MerchantProfile, Operation, PROFILE_PATH};
 use futures_util::future::BoxFuture;
 use serde_json::json;
 use url::Url;
@@ -127,7 +127,7 @@ impl SharedCheckout {
         let service = self.merchant.service();
         let mut profile = Profile::new("", "Creates, changes and completes checkouts.");
         credentials.attach_to(&mut profile);
-        service.iter().for_each(|service| profile.attach(Arc::clone(&service.profile)));
+        profile.attach(MerchantProfile(service.as_ref().map(|it| Arc::clone(&it.profile))));
         SkillCatalog {
             caller_check: credentials.caller_check(),
             route: Some(self.route.clone()),

@@ -16,6 +16,8 @@ use super::merchant::{CheckoutService, MerchantError};
 
 /// The JSON-RPC code that UCP gives a failure of discovery.
 const DISCOVERY_FAILED: i32 = -32001;
+/// The one that it gives a request that was turned away.
+const REFUSED: i32 = -32000;
 
 /// Why a call has no response of the merchant's.
 pub(super) enum CallError {
@@ -72,15 +74,22 @@ impl CheckoutCall<'_> {
             }
             _ => String::new(),
         };
+        let text = format!("`{}` failed: {error}{said}.", self.context.skill.id);
+        if let MerchantError::Status { status, retry_after, .. } = error
+            && [409, 429].contains(&status.as_u16())
+        {
+            let mut data = json!({ "status": status.as_u16() });
+            retry_after.inspect(|wait| data["retry_after"] = wait.as_secs().into());
+            return Ok(rejection(REFUSED, text, data));
+        }
         let is_in_doubt = was_sent && error.may_have_acted();
-        let advice = if is_in_doubt {
-            " The outcome is unknown, so read the checkout before you try again."
-        } else {
-            ""
+        let advice = match self.operation {
+            _ if !is_in_doubt => "",
+            Operation::Create => " The outcome is unknown, so send the very same call again.",
+            _ => " The outcome is unknown, so read the checkout before you try again.",
         };
-        let failure =
-            Failure::new(format!("`{}` failed: {error}{said}.{advice}", self.context.skill.id));
-        Err(failure.in_doubt(is_in_doubt).without_effect(!is_in_doubt))
+        // UCP has a platform send the same message again, and the merchant know it by its key.
+        Err(Failure::new(text + advice).in_doubt(is_in_doubt).without_effect(true))
     }
 
     pub(super) fn without_hidden(&self, response: Value) -> Result<Value, CallError> {
@@ -104,11 +113,16 @@ pub(super) fn not_negotiated(
     if *error == NegotiationError::Incompatible {
         return refusal(message(code, &content, "unrecoverable"), service, context);
     }
-    let (text, data) = (format!("{content} ({code})"), json!({ "code": code, "content": content }));
-    let for_mcp = json!({ "code": DISCOVERY_FAILED, "message": text, "data": data });
+    let data = json!({ "code": code, "content": content });
+    Ok(rejection(DISCOVERY_FAILED, format!("{content} ({code})"), data))
+}
+
+/// A rejected task, which over MCP is the error `code`.
+fn rejection(code: i32, text: String, data: Value) -> Outcome {
+    let for_mcp = json!({ "code": code, "message": text, "data": data });
     let rejected =
         Outcome::entering(TaskState::Rejected).saying([Part::text(text), Part::data(data)]);
-    Ok(rejected.with_metadata([(ERROR.to_owned(), for_mcp.into())].into()).without_effect(true))
+    rejected.with_metadata([(ERROR.to_owned(), for_mcp.into())].into()).without_effect(true)
 }
 
 fn refusal(

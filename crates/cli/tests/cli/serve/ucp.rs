@@ -183,8 +183,8 @@ async fn over_mcp_a_retry_has_one_effect_and_a_checkout_is_its_creators_alone_th
     for (caller, expected) in [(&ann, "1"), (&ann, "1"), (&bob, "2")] {
         assert_eq!(id(caller.tool("create_checkout", create(1)).await), expected);
     }
-    let conflict = ann.tool("create_checkout", create(2)).await["result"].take();
-    assert!(conflict["isError"] == true && conflict.to_string().contains("409"), "{conflict}");
+    let conflict = ann.tool("create_checkout", create(2)).await["error"].take();
+    assert_eq!((&conflict["code"], &conflict["data"]["status"]), (&json!(-32000), &json!(409)));
     served.kill().await;
 
     let served = shop.serve(KEYS, "").await;
@@ -257,11 +257,37 @@ async fn a_merchant_that_is_down_at_start_is_served_once_it_answers() {
     let served =
         Served::config(&shop.shell, &format!("{source}base_url = '{}/v1'", shop.url)).await;
     let http = Http::new(&served.url);
-    assert_eq!(http.get("/.well-known/ucp").await.status, 404);
+    assert_eq!(http.get("/.well-known/ucp").await.status, 503);
+    let early = shop.platform(&served, "ann", "plain");
+    let early =
+        Platform { http: http.clone(), ..early }.send(action("create", cart("tea", 1))).await;
+    assert_eq!(text(&early), "The merchant is not answering yet.");
     relay.lead_to(&shop.url);
     until(async || http.get("/.well-known/ucp").await.status == 200).await;
 
     shop.shell.write("work/other.toml", source);
     let refusal = shop.shell.run("serve other.toml --dry-run").await.stderr;
     assert!(refusal.contains("names no REST service at its own origin"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_misnamed_id_touches_no_checkout_and_a_repeat_after_an_error_has_the_same_key() {
+    let shop = Shop::open(NOW).await;
+    let served = shop.serve(KEYS, "").await;
+    let ann = shop.platform(&served, "ann", "plain");
+    let in_context = async |message| ann.send(with(message, "contextId", &json!("c"))).await;
+    for _ in 0..2 {
+        in_context(action("create", cart("tea", 1))).await;
+    }
+    let payment = json!({ "instruments": [instrument("busy", "t")] });
+    let misnamed = action("complete", json!({ "checkout_id": "1", "payment": payment }));
+    assert_eq!(code(&checkout(&in_context(misnamed).await)), "invalid");
+    assert_eq!(shop.requests().await.len(), 2);
+
+    let pay = action("complete", json!({ "id": "1", "payment": payment }));
+    assert_eq!(state(&ann.send(pay.clone()).await), "FAILED");
+    assert_eq!(checkout(&ann.send(pay).await)["status"], "completed");
+    let requests = shop.requests().await;
+    let [first, again] = [2, 3].map(|at| &requests[at]["headers"]["idempotency-key"]);
+    assert!(first.is_string() && first == again, "{requests:?}");
 }

@@ -170,3 +170,19 @@ async fn where_mandates_are_optional_a_checkout_that_has_negotiated_them_still_n
     assert!(free.get("ap2").is_none());
     assert_eq!(plain.act("complete", pay(free)).await["status"], "completed");
 }
+
+#[tokio::test]
+async fn mandates_whose_order_failed_can_be_presented_again_and_are_counted_once() {
+    let (shop, _served, ann) = Shop::with_mandates("").await;
+    shop.allow("1h").await;
+    let declined = shop.sign(&ann, BY_AGENT, "declined").await;
+    for _ in 0..2 {
+        assert_eq!(code(&ann.act("complete", declined.clone()).await), "payment_failed");
+    }
+    let request = shop.sign(&ann, BY_AGENT, "busy").await;
+    assert_eq!(state(&ann.send(action("complete", request.clone())).await), "FAILED");
+    assert_eq!(ann.act("complete", request).await["status"], "completed");
+    assert_eq!(shop.ledger().await, ["void", "void", "void", "ordered"]);
+    let another = shop.sign(&ann, BY_AGENT, "1").await;
+    assert_eq!(code(&ann.act("complete", another).await), "mandate_scope_mismatch");
+}
