@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use duta_engine::ext::*;
 use duta_engine::{DocumentStore, Turn, state_key};
 use duta_trust::{Es256KeyExt, Jws};
 use duta_types::Timestamp;
