@@ -10,7 +10,7 @@ use duta_oauth::TokenSource;
 use duta_trust::audit::OutboundAuditor;
 use duta_trust::wimse::{TokenObserver, WorkloadIdentity};
 use duta_types::aip::CommandKind;
-use duta_types::{AgentCard, Task, Trace};
+use duta_types::{AgentCard, Message, Task, Trace};
 use http::HeaderMap;
 use tokio::sync::OnceCell;
 use url::Url;
@@ -33,6 +33,9 @@ pub trait ClientExt: Sized {
         change: impl FnOnce(ClientBuilder) -> ClientBuilder,
     ) -> Result<Self, ClientError>;
 
+    /// The id of the task that `message` will start, if it starts one and the client chooses such ids.
+    fn chosen_task_id(&self, message: &Message) -> Option<String>;
+
     /// If the agent waits to be told that a finished `task` is accepted, as an AIP agent does, this
     /// is the call that tells it. The agent may then drop the task's result.
     fn accept_result(
@@ -53,6 +56,11 @@ impl ClientExt for Client {
         let is_unconfirmed = self.0.is_unconfirmed && self.0.renewed.get().is_none();
         let state = ClientState { first, options, is_unconfirmed, renewed, connector, activated };
         Ok(Self(Arc::new(state)))
+    }
+
+    fn chosen_task_id(&self, message: &Message) -> Option<String> {
+        let chooses = self.0.peer().transport().aip_leader.is_some() && message.task_id.is_empty();
+        chooses.then(|| crate::wire::aip::new_task_id(message))
     }
 
     fn accept_result(

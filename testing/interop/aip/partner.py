@@ -44,10 +44,16 @@ async def start(command: TaskCommand, earlier: TaskResult | None) -> TaskResult:
     first = (command.dataItems or [])[0]
     match first.text if isinstance(first, TextDataItem) else "":
         case "ask":
+            task.products = [Product(id="draft", dataItems=[TextDataItem(text=" Shanghai?")])]
             question = [TextDataItem(text="Which city?")]
             TaskManager.update_task_status(task.taskId, TaskState.AwaitingInput, question)
         case "fail":
             raise ValueError("no such city")
+        case "block":
+            TaskManager.update_task_status(task.taskId, TaskState.Working)
+            await may_finish.wait()
+            if task.status.state == TaskState.Working:
+                finish(task, command)
         case "slow":
             TaskManager.update_task_status(task.taskId, TaskState.Working)
             running.add(asyncio.create_task(finish_later(task, command)))

@@ -41,6 +41,11 @@ pub(crate) fn card(url: &Url) -> AgentCard {
     card
 }
 
+/// The id of the task that `message` starts.
+pub(crate) fn new_task_id(message: &Message) -> String {
+    format!("{}/{}", message.context_id, message.message_id)
+}
+
 impl Transport {
     pub(super) async fn call_aip(
         &self,
@@ -49,11 +54,11 @@ impl Transport {
     ) -> Result<Response, ClientError> {
         match request {
             Request::SendMessage(send) => {
-                let Message { message_id, context_id, task_id, parts, metadata, .. } = send.message;
-                let (kind, task) = match task_id.is_empty() {
-                    true => (CommandKind::Start, format!("{context_id}/{message_id}")),
-                    false => (CommandKind::Continue, task_id),
+                let (kind, task) = match send.message.task_id.is_empty() {
+                    true => (CommandKind::Start, new_task_id(&send.message)),
+                    false => (CommandKind::Continue, send.message.task_id),
                 };
+                let Message { message_id, parts, metadata, .. } = send.message;
                 let command = Command {
                     id: message_id,
                     data_items: Some(DataItem::all(parts)),
@@ -141,7 +146,15 @@ fn as_task(id: String, TaskResult { status, products, .. }: TaskResult) -> Task 
         State::Failed => TaskState::Failed,
         State::Rejected => TaskState::Rejected,
     };
-    let message = status.data_items.filter(|items| !items.is_empty()).map(|items| {
+    // A partner may withdraw a product, and an artifact cannot be taken back. So the products of a
+    // task that has not ended are no artifacts, and those that go with a question are part of it.
+    let (mut said, mut products) =
+        (status.data_items.unwrap_or_default(), products.unwrap_or_default());
+    if state == TaskState::InputRequired {
+        said.extend(products.drain(..).flat_map(|product| product.data_items));
+    }
+    products.retain(|_| state.is_terminal());
+    let message = Some(said).filter(|items| !items.is_empty()).map(|items| {
         let mut message = Message::agent(items);
         // The id tells one question from the next.
         message.message_id.clone_from(&status.state_changed_at);
@@ -150,6 +163,6 @@ fn as_task(id: String, TaskResult { status, products, .. }: TaskResult) -> Task 
     let session = id.rsplit_once('/').unwrap_or_default().0.to_owned();
     let mut task = Task::new(id, session);
     task.status = TaskStatus::new(state, message, status.state_changed_at.parse().ok());
-    task.artifacts = products.into_iter().flatten().map(Into::into).collect();
+    task.artifacts = products.into_iter().map(Into::into).collect();
     task
 }

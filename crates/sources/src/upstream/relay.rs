@@ -157,12 +157,18 @@ impl TurnRelay<'_> {
     async fn send(&mut self, bookmark: Option<Bookmark>) -> RelayResult {
         let request = forward::request(self.turn, &self.upstream.settings, bookmark.as_ref()).await;
         self.context.clone_from(&request.message.context_id);
+        // Where Duta chooses the task's id, a cancel or a restart finds the task before its first answer.
+        let chosen = self.client.chosen_task_id(&request.message);
+        if let Some(task) = &chosen {
+            let early = Bookmark::write(&self.upstream.settings, task, &self.context, None);
+            self.turn.save_bookmark(early).await;
+        }
         let client = self.client.clone();
         let mut opening = pin!(client.stream(request));
         let opened = tokio::select! {
             biased;
             // With no bookmark yet, nothing else could tell the upstream.
-            () = self.turn.stopped_meanwhile(), if bookmark.is_none() => {
+            () = self.turn.stopped_meanwhile(), if bookmark.is_none() && chosen.is_none() => {
                 if let Some(Ok(first)) = opening.await?.next().await {
                     let (task, caller) = (first.ids().unwrap_or_default().0, self.turn.caller());
                     self.upstream.cancel(task, Some(caller), self.turn.into()).await;

@@ -82,7 +82,8 @@ pub struct Product {
     name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<String>,
-    data_items: Vec<DataItem>,
+    /// Its content.
+    pub data_items: Vec<DataItem>,
 }
 
 /// What a `TaskResult` has beside the fields of every message.

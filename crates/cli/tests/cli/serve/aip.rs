@@ -214,6 +214,25 @@ async fn words_that_name_no_skill_are_answered_with_a_hint_and_running_work_can_
 }
 
 #[tokio::test]
+async fn a_start_with_no_id_runs_once_and_a_command_that_runs_nothing_does_not_look_done() {
+    let shell = Shell::new();
+    let served = Served::config(&shell, DESK).await;
+    let (ann, anonymous) = (signed_in(&served, "ann"), Http::new(&served.url));
+    for _repeat in 0..2 {
+        assert_eq!(ask(&ann, command("start", "", "one")).await, "awaiting-completion one");
+    }
+    ask(&ann, command("start", "t", "two")).await;
+    let mut words = command("continue", "t", "a room, please");
+    words["commandParams"] = Value::Null;
+    assert_eq!(ask(&ann, words).await, "awaiting-input");
+    let unsigned = rpc(&anonymous, command("start", "", "three")).await;
+    assert!(unsigned.text.contains("Start a new task with a credential"), "{unsigned:?}");
+    let nil = rpc(&anonymous, command("start", &"0".repeat(32), "four")).await;
+    assert!(nil.text.contains("random UUID"), "{nil:?}");
+    assert_eq!(runs(&shell), "one two ");
+}
+
+#[tokio::test]
 async fn each_refusal_has_aips_own_code() {
     let shell = Shell::new();
     let served = Served::config(&shell, DESK).await;

@@ -56,7 +56,9 @@ impl ClientCertificates {
             (Some(expires), _) if expires <= SystemTime::now() => {
                 "the client certificate has expired"
             }
-            (_, None) => "the client certificate needs one SPIFFE id, or else a DNS name",
+            (_, None) => {
+                "the client certificate needs one SPIFFE id, or else a DNS name or an acps:// name"
+            }
             (_, Some((issuer, name))) => {
                 let caller = Caller::issued(issuer, name, self.workloads.scopes(name));
                 return Ok(SignedIn { caller, expires });

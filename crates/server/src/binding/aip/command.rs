@@ -23,7 +23,7 @@ impl AipCall<'_> {
     pub(super) async fn rpc(&self, id: &RequestId) -> Result<Reply, Error> {
         let wait = self.param("timeout")?.map_or(USUAL_WAIT, Duration::from_millis);
         let history_after = self.param::<Timestamp>("lastStateChangedAt")?.unwrap_or_default();
-        let task = match self.command.command {
+        let mut task = match self.command.command {
             CommandKind::Start | CommandKind::Continue => {
                 self.settled(self.send().await?.0, wait.min(LONGEST_WAIT)).await?
             }
@@ -32,6 +32,11 @@ impl AipCall<'_> {
             }
             _ => self.perform().await?,
         };
+        // In A2A the same task would go on, but a `taskId` leads to another task for another caller.
+        if !self.call.caller.is_signed_in() && task.needs_sign_in() {
+            task.direct_reply =
+                vec!["This needs sign-in. Start a new task with a credential.".into()];
+        }
         let result =
             task.into_result((self.command.command == CommandKind::Get).then_some(history_after));
         let mut body = Vec::new();

@@ -108,7 +108,7 @@ async fn answer(
             Error::new(ErrorKind::MethodNotFound, "this agent does not speak AIP")
         })?;
     check_sender(exchange, &command)?;
-    let addressing = Addressing::of(own_id, &command)?;
+    let addressing = Addressing::of(own_id, &command, &caller)?;
     let records = TaskRecords::new(exchange.engine, agent, &caller, &addressing.task_id)?;
     let call = AgentCall::new(Arc::clone(agent), caller);
     let call = AipCall { exchange, call, records, addressing, command };

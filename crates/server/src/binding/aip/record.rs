@@ -2,6 +2,7 @@
 //!
 //! It is part of the stored format. It holds no name of a caller and nothing that a caller has said.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use duta_engine::ext::*;
@@ -118,7 +119,10 @@ impl TaskRecords {
     }
 }
 
-/// Whether `id` has the 32 hexadecimal digits of a UUID, with or without its hyphens.
+/// Whether `id` has the 32 hexadecimal digits of a UUID, with or without its hyphens. A placeholder
+/// such as the nil UUID has fewer different digits than a random one ever has.
 fn has_uuid(id: &str) -> bool {
-    id.replace('-', "").split(|c: char| !c.is_ascii_hexdigit()).any(|digits| digits.len() >= 32)
+    let is_random =
+        |digits: &str| digits.len() >= 32 && BTreeSet::from_iter(digits.chars()).len() > 5;
+    id.replace('-', "").split(|c: char| !c.is_ascii_hexdigit()).any(is_random)
 }

@@ -8,7 +8,7 @@ use duta_engine::ext::*;
 use duta_engine::state_key;
 use duta_types::aip::{Command, CommandKind, State};
 use duta_types::{
-    Error, ErrorExt, ErrorKind, Message, Metadata, Request, Response, SendMessageRequest,
+    Error, ErrorExt, ErrorKind, Message, Metadata, Part, Request, Response, SendMessageRequest,
     SendMessageResponse, Task, Timestamp, Version,
 };
 
@@ -26,9 +26,6 @@ impl AipCall<'_> {
     /// Returns the task, and the number of the last event that its round had before this command.
     pub(super) async fn send(&self) -> Result<(AipTask, u64), Error> {
         let (digest, is_start) = (self.digest(), self.command.command == CommandKind::Start);
-        if self.command.data_items.as_ref().is_none_or(Vec::is_empty) {
-            return Err(Error::field("dataItems", "needs at least one item"));
-        }
         let max_products_bytes = self.param("maxProductsBytes")?;
         let (mut record, earlier, is_follow_up) = loop {
             let record = self.records.read().await?;
@@ -43,6 +40,9 @@ impl AipCall<'_> {
                 }
             };
             let is_waiting = round.as_ref().is_some_and(|it| !it.status.state.is_terminal());
+            if !is_waiting && self.command.data_items.as_ref().is_none_or(Vec::is_empty) {
+                return Err(Error::field("dataItems", "needs at least one item"));
+            }
             let is_follow_up = match &record.pending {
                 // The engine cannot know the message of a caller who has not signed in for a repeat.
                 Some(pending) if pending.digest == digest && !self.call.caller.is_shared() => {
@@ -114,6 +114,10 @@ impl AipCall<'_> {
         is_follow_up: bool,
     ) -> SendMessageRequest {
         let mut message = Message::user(self.command.data_items.iter().flatten().cloned());
+        // An empty text tells a task that waits for an account to go on, and the SDK sends that as no item.
+        if message.parts.is_empty() {
+            message.parts.push(Part::text(""));
+        }
         (message.message_id, message.metadata) = (digest.to_owned(), self.metadata());
         match earlier {
             Some(task) if is_follow_up => message.task_id.clone_from(&task.id),

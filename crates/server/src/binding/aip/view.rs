@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use duta_engine::ext::*;
+use duta_engine::{Caller, state_key};
 use duta_types::aip::{
     Command, CommandKind, DataItem, Outgoing, Product, State, Status, TaskResult,
 };
@@ -43,16 +45,21 @@ pub(super) struct AipTask {
 }
 
 impl Addressing {
-    /// For the answers of the agent `sender_id` to `command`. A new task gets an id if it has none.
-    pub(super) fn of(sender_id: &str, command: &Command) -> Result<Self, Error> {
+    /// For the answers of the agent `sender_id` to `command`. A new task gets an id if it has none,
+    /// which is the same for a repeat unless `caller` cannot be told from others.
+    pub(super) fn of(sender_id: &str, command: &Command, caller: &Caller) -> Result<Self, Error> {
         let task_id = match command.task_id.clone().filter(|id| !id.is_empty()) {
             Some(id) if id.len() <= MAX_ID_BYTES => id,
-            None if command.command == CommandKind::Start => random_id("task"),
-            _ => {
-                return Err(Error::field(
-                    "taskId",
-                    format!("is required, and has at most {MAX_ID_BYTES} bytes"),
-                ));
+            Some(_) => {
+                return Err(Error::field("taskId", format!("has at most {MAX_ID_BYTES} bytes")));
+            }
+            None if command.command != CommandKind::Start => {
+                return Err(Error::field("taskId", "is required"));
+            }
+            None if caller.is_shared() || command.id.is_empty() => random_id("task"),
+            None => {
+                let whole = serde_json::to_string(command).expect("the model always serialises");
+                format!("task-{:.32}", state_key(&[&whole]))
             }
         };
         Ok(Self {
@@ -79,8 +86,16 @@ impl AipTask {
         };
         if !self.direct_reply.is_empty() {
             status.data_items = Some(DataItem::all(self.direct_reply.clone()));
+            if status.state == State::AwaitingCompletion {
+                status.state = State::AwaitingInput;
+            }
         }
         status
+    }
+
+    pub(super) fn needs_sign_in(&self) -> bool {
+        let status = self.round.as_ref().map(|task| &task.status);
+        status.is_some_and(|it| it.state == TaskState::AuthRequired && !it.awaits_approval())
     }
 
     /// With `history_after`, it has each status of the latest round that is later than that time.
@@ -94,7 +109,9 @@ impl AipTask {
                 |it: &Status| it.state_changed_at.parse().is_ok_and(|it: Timestamp| it > after);
             earlier.chain([status.clone()]).filter(is_later).collect()
         });
-        let products = match self.record.is_too_large(products_bytes(&task)) {
+        // The products of earlier work are no answer to a command that has started none.
+        let is_earlier = !self.direct_reply.is_empty() && task.status.state == TaskState::Completed;
+        let products = match is_earlier || self.record.is_too_large(products_bytes(&task)) {
             true => Vec::new(),
             false => task.artifacts.into_iter().map(Product::from).collect(),
         };

@@ -29,10 +29,9 @@ async fn the_sdks_partner_is_served_as_an_a2a_agent_through_a_restart() {
     );
 
     let asked = http.say("ask").await;
-    assert_eq!(
-        (state(&asked), &*text(&asked["task"]["status"])),
-        ("INPUT_REQUIRED", "Which city?")
-    );
+    let question = text(&asked["task"]["status"]);
+    assert!(state(&asked) == "INPUT_REQUIRED" && question.starts_with("Which city?"), "{asked}");
+    assert!(question.ends_with("Shanghai?"), "{question}");
     let mut answer = message(json!({ "text": "Beijing" }));
     answer["taskId"] = asked["task"]["id"].clone();
     assert_eq!(text(&http.send(answer).await), "Beijing");
@@ -47,7 +46,6 @@ async fn the_sdks_partner_is_served_as_an_a2a_agent_through_a_restart() {
     http.call(&format!("POST /tasks/{canceled}:cancel"), "{}").await;
     let resumed = http.begin("slow").await;
     reaches(&["canceled", "working"]).await;
-    until(async || shell.text("audit export").await.matches("answered").count() == 7).await;
     served.stop().await;
     partner.call("POST /release", "").await;
     let served = Served::config(&shell, &config).await;
@@ -57,6 +55,26 @@ async fn the_sdks_partner_is_served_as_an_a2a_agent_through_a_restart() {
         [0, 1, 2, 4].map(|at| states[at].as_str().unwrap()),
         ["completed", "completed", "failed", "completed"]
     );
+}
+
+#[tokio::test]
+async fn a_task_whose_start_has_had_no_answer_is_canceled_and_is_found_again_after_a_kill() {
+    let mut process = Running::start(&mut python("partner.py"));
+    let (url, shell) = (process.url().await, Shell::new());
+    let config = format!("[[agents.trips.sources]]\nupstream = '{url}/rpc'\naip = true");
+    let (partner, served) = (Http::new(&url), Served::config(&shell, &config).await);
+    let http = Http::new(&served.url);
+    let reaches = async |states| until(async || partner.get("/states").await.json == states).await;
+    let canceled = http.begin("block").await;
+    reaches(json!(["working"])).await;
+    http.call(&format!("POST /tasks/{canceled}:cancel"), "{}").await;
+    reaches(json!(["canceled"])).await;
+    let resumed = http.begin("block").await;
+    reaches(json!(["canceled", "working"])).await;
+    served.kill().await;
+    partner.call("POST /release", "").await;
+    let served = Served::config(&shell, &config).await;
+    assert_eq!(text(&Http::new(&served.url).once(&resumed, "COMPLETED").await), "block");
 }
 
 #[tokio::test]
