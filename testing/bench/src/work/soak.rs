@@ -30,7 +30,7 @@ pub(super) fn measure(bench: &Bench) -> anyhow::Result<()> {
             [server.process().memory()?, files_mib(&server)?, Figures::millis(&latencies).p99()];
         let (minute, rate) =
             ((stretch * past).as_secs_f64() / 60.0, latencies.len() as f64 / stretch.as_secs_f64());
-        println!("| {minute} | {} | {} |", show(rate), reading.map(show).join(" | "));
+        println!("| {minute:.1} | {} | {} |", show(rate), reading.map(show).join(" | "));
         readings.push(reading);
     }
     for (at, name) in ["memory", "file size", "99th percentile"].into_iter().enumerate() {
