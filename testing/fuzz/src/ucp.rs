@@ -14,6 +14,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
         drop((profile.served(&Endpoints { card: String::new(), mcp: None }), profile.extension()));
         drop(profile.negotiate(platform.as_bytes()).map(|shared| shared.to_json()));
     }
-    let mut message = Message::user(lines.filter_map(|line| Json::parse(line).ok()).map(Part::data));
+    let mut message =
+        Message::user(lines.filter_map(|line| Json::parse(line).ok()).map(Part::data));
     drop(read_action(&mut message, Some(header)));
 }
